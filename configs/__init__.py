@@ -1,0 +1,1 @@
+"""The built-in configs and their vocabularies, installed as `mklseg.configs`."""

@@ -1,0 +1,68 @@
+"""The `mklseg` command. A subcommand's module, and NumPy with it, is imported only when that subcommand runs."""
+
+import importlib
+import os
+import signal
+import sys
+import warnings
+from typing import Any
+
+import click
+
+COMMANDS = {
+    "labels": "List the ids and labels of a folder or a table.",
+    "split": "Draw training and test lists.",
+    "features": "Describe images, or import tables.",
+    "kernels": "Compare every row with every other, channel by channel.",
+    "train-mkl": "Learn kernel weights and a predictor.",
+    "classify": "Apply a model to kernels, features or images.",
+    "evaluate": "Score predictions, and summarise splits.",
+    "inspect": "Describe any file of ours.",
+}
+
+
+class Commands(click.Group):
+    """Loads commands by name, and turns what users can mend into a short message."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        return importlib.import_module(f"mklseg.cli.{cmd_name.replace('-', '_')}").command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+    def invoke(self, ctx: click.Context) -> Any:
+        from mklseg.errors import DataError, OptionError
+
+        warnings.showwarning = lambda message, *_, **__: click.echo(f"Warning: {message}", err=True)
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            ctx.exit(0)
+        except (DataError, OptionError, OSError, MemoryError) as error:
+            named = isinstance(error, OSError) and error.filename
+            failure = click.ClickException(f"{error.filename}: {error.strerror}" if named else str(error))  # type: ignore[union-attr]
+            failure.exit_code = 2 if isinstance(error, OptionError) else 1
+            raise failure from None
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.version_option(package_name="mklseg")
+def main() -> None:
+    """Multiple kernel learning for image experiments.
+
+    \b
+    Example:
+      mklseg labels photos/ | mklseg split - --train 15 --test 15 -o splits/
+      mklseg features photos/ | mklseg kernels - -o kernels.npz
+      mklseg train-mkl kernels.npz --labels splits/01/train.tsv -o model.npz
+      mklseg classify kernels.npz --model model.npz --only splits/01/test.tsv |
+        mklseg evaluate classes - --truth splits/01/test.tsv
+    """
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # unwind, so that partial files go

@@ -1,0 +1,68 @@
+"""`mklseg labels`."""
+
+from collections import Counter
+from pathlib import Path
+
+import click
+
+from mklseg.cli import options
+from mklseg.errors import DataError, some
+from mklseg.files.images import digest, find_images
+from mklseg.files.labels import Labels, read_list
+from mklseg.files.streams import check_output, reading, shown, write_text
+from mklseg.files.tables import Layout, table_from
+
+
+def _of_folder(folder: str, images: dict[str, Path]) -> dict[str, list[str]]:
+    if loose := [name for name in images if "/" not in name]:
+        raise DataError(f"{folder}: {some(loose)} must lie in a class's folder; move it, or leave it out with --only")
+    columns = {"id": list(images), "label": [name.split("/")[0] for name in images]}
+    hashes = [digest(path.read_bytes()) for path in images.values()]
+    counts = Counter(hashes)
+    if len(counts) < len(hashes):
+        columns["group"] = [content if counts[content] > 1 else "" for content in hashes]
+        options.note(f"{len(hashes) - len(counts)} images are copies of others; each set of copies is one group")
+    return columns
+
+
+def _of_table(name: str, layout: Layout) -> dict[str, list[str]]:
+    with reading(name) as file:
+        table = table_from(file, name, layout)
+    labels = table.labels
+    if labels is None and len(table.text_columns) == 1:
+        ((column, labels),) = table.text_columns.items()
+        options.note(f"labels come from the only text column, {column!r}")
+    if labels is None:
+        raise DataError(f"{shown(name)}: has no column named `label`; choose one with --label-column (-1 is the last)")
+    columns = {"id": table.ids or [str(row) for row in range(len(labels))], "label": labels}
+    return columns | ({"group": table.groups} if table.groups else {})
+
+
+@click.command()
+@click.argument("source", metavar="IMAGES|TABLE")
+@options.only
+@options.table_layout
+@options.output
+def command(source: str, only: str | None, layout: Layout, output: str) -> None:
+    """List the ids and labels of a folder per class, or of a table.
+
+    Identical image files share a `group`, so that `split` keeps them together.
+
+    \b
+    Examples:
+      mklseg labels photos/ > all.tsv
+      mklseg labels sonar.csv --label-column -1 > all.tsv
+    """
+    check_output(output, [source, only])
+    wanted = read_list(only) if only else None
+    if Path(source).is_dir():
+        images = find_images(source)
+        check_output(output, images.values())
+        if wanted:
+            wanted.find_in(list(images), source)
+            images = {name: images[name] for name in wanted.ids}
+        columns = _of_folder(source, images)
+    else:
+        columns = _of_table(source, layout)
+    labels = Labels(shown(source), columns, list(range(1, len(columns["id"]) + 1))).unique()
+    write_text(output, (labels.take(wanted.find_in(labels.ids, labels.name)) if wanted else labels).text())

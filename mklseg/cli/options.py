@@ -1,0 +1,64 @@
+"""Options and terminal output that several commands share."""
+
+import functools
+import sys
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+import click
+
+from mklseg.files.tables import Layout
+from mklseg.threads import set_threads
+
+T = TypeVar("T")
+
+
+def _use_threads(ctx: click.Context, parameter: click.Parameter, count: int | None) -> None:
+    if count:
+        set_threads(count)
+
+
+output = click.option("-o", "--output", default="-", metavar="FILE", help="Where to write; - is standard output.")
+only = click.option("--only", metavar="LIST", help="Use just these ids: any label file, or one id a line.")
+seed = click.option("--seed", default=0, type=click.IntRange(0, 2**32 - 1), help="Seeds every random draw.")
+as_json = click.option("--json", "as_json", is_flag=True, help="Write JSON instead of text.")
+threads = click.option(
+    "--threads",
+    type=click.IntRange(1),
+    callback=_use_threads,
+    expose_value=False,
+    help="Caps all threads.  [default: the cores this process may use]",
+)
+
+
+def listed(values: Iterable[str]) -> tuple[str, ...]:
+    """The entries of an option that is repeated, or given with commas."""
+    return tuple(entry.strip() for value in values for entry in value.split(",") if entry.strip())
+
+
+def table_layout(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the options that say how to read a table; the command gets them as `layout`."""
+
+    @click.option("--id-column", metavar="COLUMN", help="A table's ids: a name, or a position from 0; -1 is the last.")
+    @click.option("--label-column", metavar="COLUMN", help="A table's labels, which never become a feature.")
+    @click.option("--drop", metavar="COLUMNS", multiple=True, help="A table's columns to leave out.")
+    @click.option("--header/--no-header", default=None, help="Whether a table has a header.  [default: detect]")
+    @functools.wraps(command)
+    def wrapped(id_column: str, label_column: str, drop: tuple[str, ...], header: bool | None, **rest: Any) -> None:
+        command(layout=Layout(id_column, label_column, listed(drop), header), **rest)
+
+    return wrapped
+
+
+def note(message: str) -> None:
+    """Tell the user something, on standard error."""
+    click.echo(message, err=True)
+
+
+def progress(items: Iterable[T], total: int, unit: str) -> Iterable[T]:
+    """Show a bar while `items` are consumed, if standard error is a terminal."""
+    if not sys.stderr.isatty():
+        return items
+    from tqdm import tqdm
+
+    return tqdm(items, total=total, unit=unit, leave=False)

@@ -1,0 +1,1 @@
+"""Descriptors, vocabularies, encoders and pooling."""

@@ -1,0 +1,199 @@
+"""Encoders turn an image's local descriptors into one vector on a spatial pyramid."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mklseg.compiled import vectorised
+from mklseg.errors import OptionError
+from mklseg.features import mirror
+from mklseg.features.picture import normalised
+from mklseg.features.pyramid import Cells, pyramid_mirror
+from mklseg.features.vocabulary import Codes, Design, Vocabulary
+
+
+@vectorised
+def _pool_weights(
+    words: np.ndarray, weights: np.ndarray, cells: np.ndarray, shares: np.ndarray, maximum: bool, out: np.ndarray
+) -> None:
+    for n in range(len(words)):
+        for c in range(cells.shape[1]):
+            if shares[n, c] == 0:
+                break
+            for k in range(words.shape[1]):
+                if words[n, k] < 0:
+                    break
+                old, new = out[cells[n, c], words[n, k]], weights[n, k] * shares[n, c]
+                out[cells[n, c], words[n, k]] = max(old, new) if maximum else old + new
+
+
+@vectorised
+def _pool_residuals(
+    values: np.ndarray,
+    words: np.ndarray,
+    weights: np.ndarray,
+    cells: np.ndarray,
+    shares: np.ndarray,
+    centres: np.ndarray,
+    scales: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Sum scaled residuals u into (cells, words, width), and (u² − 1)/√2 too where the width leaves room."""
+    width = values.shape[1]
+    term = np.empty(2 * width, np.float32)
+    second = term[width:]
+    for n in range(len(values)):
+        for k in range(words.shape[1]):
+            word = words[n, k]
+            if word < 0:
+                break
+            for j in range(width):
+                term[j] = (values[n, j] - centres[word, j]) * scales[word, j]
+                second[j] = (term[j] * term[j] - np.float32(1)) * np.float32(0.70710678)
+            for c in range(cells.shape[1]):
+                if shares[n, c] == 0:
+                    break
+                weight, cell = weights[n, k] * shares[n, c], cells[n, c]
+                for j in range(out.shape[2]):
+                    out[cell, word, j] += weight * term[j]
+
+
+@vectorised
+def _reconstruct(values: np.ndarray, words: np.ndarray, centres: np.ndarray, distances: np.ndarray) -> np.ndarray:
+    """Weights that sum to 1 and best rebuild each value from its words; `distances` are between words, squared."""
+    count = words.shape[1]
+    weights, system, apart = np.ones(words.shape, np.float32), np.empty((count, count)), np.empty(count)
+    for n in range(len(values)):
+        for a in range(count):
+            total = np.float32(0)
+            for j in range(values.shape[1]):
+                total += (values[n, j] - centres[words[n, a], j]) ** 2
+            apart[a] = total
+        ridge = 0.01 * apart.sum() + 1e-9
+        for a in range(count):
+            for b in range(count):
+                system[a, b] = (apart[a] + apart[b] - distances[words[n, a], words[n, b]]) / 2
+            system[a, a] += ridge
+        for a in range(count):  # Gauss-Jordan: the system is positive definite, so it needs no pivoting
+            for b in range(count):
+                if b != a:
+                    factor = system[b, a] / system[a, a]
+                    weights[n, b] -= factor * weights[n, a]
+                    for c in range(a, count):
+                        system[b, c] -= factor * system[a, c]
+        total = np.float32(0)
+        for a in range(count):
+            weights[n, a] /= system[a, a]
+            total += weights[n, a]
+        for a in range(count):
+            weights[n, a] /= total
+    return weights
+
+
+def _softmax(codes: Codes, sharpness: float = 1) -> np.ndarray:
+    return normalised(np.exp(np.maximum(sharpness * (codes.scores - codes.scores[:, :1]), -30)), 1)
+
+
+@dataclass(frozen=True)
+class Words:
+    """Counts of the nearest word, as a histogram that sums to 1."""
+
+    words: int = 600
+    dimensions: int = 64
+    grids: tuple[int, ...] = (2, 4)
+    position: float = 0.0
+
+    def __post_init__(self) -> None:
+        if self.words % 2:
+            raise OptionError("words must be even: they come in mirror pairs")
+
+    def design(self) -> Design:
+        return Design(self.words, self.dimensions, position=self.position)
+
+    def mirror(self, vocabulary: Vocabulary) -> np.ndarray:
+        return mirror.nested(pyramid_mirror(self.grids), vocabulary.word_mirror())
+
+    def codes(self, projected: np.ndarray, vocabulary: Vocabulary) -> Codes:
+        """Each descriptor's words, with their weights in place of scores."""
+        # A symmetric patch, a blank one above all, ties between a word and its mirror image: each gets half.
+        words = vocabulary.codes(projected, 2, reach=1e-6).words
+        return Codes(words, normalised((words >= 0).astype(np.float32), 1))
+
+    def _pooled(self, codes: Codes, cells: Cells, maximum: bool = False) -> np.ndarray:
+        out = np.zeros((cells.count, self.words), np.float32)
+        _pool_weights(codes.words, codes.scores, cells.index, cells.share, maximum, out)
+        return out.ravel()
+
+    def pool(self, projected: np.ndarray, codes: Codes, cells: Cells, vocabulary: Vocabulary) -> np.ndarray:
+        return normalised(self._pooled(codes, cells), 1)
+
+
+@dataclass(frozen=True)
+class SoftWords(Words):
+    """Each descriptor is shared among its five nearest words (localised soft assignment; Liu, Wang, Liu 2011)."""
+
+    sharpness: float = 15.0
+
+    def codes(self, projected: np.ndarray, vocabulary: Vocabulary) -> Codes:
+        codes = vocabulary.codes(projected, 5)
+        return Codes(codes.words, _softmax(codes, self.sharpness))
+
+
+@dataclass(frozen=True)
+class Llc(Words):
+    """Locality-constrained linear coding on five words, with max pooling (Wang et al. 2010)."""
+
+    def codes(self, projected: np.ndarray, vocabulary: Vocabulary) -> Codes:
+        words = vocabulary.codes(projected, 5).words
+        return Codes(words, _reconstruct(projected, words, vocabulary.centres, vocabulary.word_distances))
+
+    def pool(self, projected: np.ndarray, codes: Codes, cells: Cells, vocabulary: Vocabulary) -> np.ndarray:
+        return normalised(self._pooled(codes, cells, maximum=True))
+
+
+@dataclass(frozen=True)
+class Vlad(Words):
+    """Sums of residuals to the nearest word, rooted and normalised word by word (Jégou et al. 2010)."""
+
+    words: int = 64
+    grids: tuple[int, ...] = (1, 2)
+
+    def mirror(self, vocabulary: Vocabulary) -> np.ndarray:
+        return mirror.nested(super().mirror(vocabulary), vocabulary.dimension_mirror())
+
+    def _residuals(
+        self, projected: np.ndarray, codes: Codes, cells: Cells, centres: np.ndarray, scales: np.ndarray, orders: int
+    ) -> np.ndarray:
+        out = np.zeros((cells.count, self.words, orders * projected.shape[1]), np.float32)
+        _pool_residuals(projected, codes.words, codes.scores, cells.index, cells.share, centres, scales, out)
+        return np.copysign(np.sqrt(np.abs(out)), out)
+
+    def pool(self, projected: np.ndarray, codes: Codes, cells: Cells, vocabulary: Vocabulary) -> np.ndarray:
+        sums = self._residuals(projected, codes, cells, vocabulary.centres, np.ones_like(vocabulary.centres), 1)
+        return normalised(normalised(sums).ravel())
+
+
+@dataclass(frozen=True)
+class Fisher(Vlad):
+    """Improved Fisher vectors (Perronnin, Sánchez, Mensink 2010), normalised cell by cell."""
+
+    intra: float = 0.0
+
+    def design(self) -> Design:
+        return Design(self.words, self.dimensions, mixture=True, position=self.position)
+
+    def mirror(self, vocabulary: Vocabulary) -> np.ndarray:
+        orders = mirror.joined(vocabulary.dimension_mirror(), mirror.identity(len(vocabulary.signs)))
+        return mirror.nested(Words.mirror(self, vocabulary), orders)
+
+    def codes(self, projected: np.ndarray, vocabulary: Vocabulary) -> Codes:
+        codes = vocabulary.codes(projected, 4, reach=5.0)
+        return Codes(codes.words, _softmax(codes))
+
+    def pool(self, projected: np.ndarray, codes: Codes, cells: Cells, vocabulary: Vocabulary) -> np.ndarray:
+        assert vocabulary.deviations is not None and vocabulary.priors is not None
+        sums = self._residuals(projected, codes, cells, vocabulary.centres, 1 / vocabulary.deviations, 2)
+        sums *= vocabulary.priors[:, None] ** -0.25
+        if self.intra:
+            sums /= (np.einsum("ijk,ijk->ij", sums, sums)[..., None] + 1e-9) ** (self.intra / 2)
+        return normalised(sums.reshape(cells.count, -1)).ravel() / np.float32(cells.count**0.5)

@@ -1,0 +1,42 @@
+"""Left-right mirroring of feature vectors, as a signed permutation.
+
+Descriptors and vocabularies are symmetric by construction, so the features of a mirrored image are those of the
+image, reordered. A mirror is an integer array whose entry i is ±(j + 1) when output i is ±input j.
+"""
+
+import numpy as np
+
+
+def identity(*shape: int) -> np.ndarray:
+    """The mirror that changes nothing, laid out in `shape` so that callers can flip its axes."""
+    return np.arange(1, np.prod(shape) + 1, dtype=np.int32).reshape(shape)
+
+
+def reflect(values: np.ndarray, mirror: np.ndarray) -> np.ndarray:
+    """Apply `mirror` to the last axis."""
+    reflected = np.take(values, np.abs(mirror) - 1, axis=-1)
+    if mirror.min() < 0:
+        reflected *= np.sign(mirror).astype(values.dtype)
+    return reflected
+
+
+def nested(outer: np.ndarray, inner: np.ndarray) -> np.ndarray:
+    """The mirror of a table, flattened, whose rows mirror by `outer` and whose columns by `inner`."""
+    outer, inner = outer.reshape(-1, 1), inner.ravel()
+    return (np.sign(outer) * np.sign(inner) * ((np.abs(outer) - 1) * len(inner) + np.abs(inner))).ravel()
+
+
+def joined(*parts: np.ndarray) -> np.ndarray:
+    """The mirror of vectors laid end to end."""
+    starts = np.cumsum([0] + [part.size for part in parts[:-1]])
+    return np.concatenate([(p + np.sign(p) * s).ravel() for p, s in zip(parts, starts, strict=True)]).astype(np.int32)
+
+
+def angles(count: int, degrees: int = 360) -> np.ndarray:
+    """The mirror of `count` bins centred on equal steps from 0 to `degrees`: an angle θ becomes 180° − θ."""
+    return identity(count)[(count * 180 // degrees - np.arange(count)) % count]
+
+
+def cells(rows: int, columns: int) -> np.ndarray:
+    """The mirror of a grid's cells, row by row."""
+    return identity(rows, columns)[:, ::-1].ravel()

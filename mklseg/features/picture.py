@@ -1,0 +1,81 @@
+"""An image with the forms that descriptors share, and what descriptors return."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from PIL import Image
+
+SHORTEST_SIDE = 64  # room for every descriptor's window
+
+
+class Picture:
+    """An RGB image, resized to about `size`² pixels with its aspect kept; `enlarge=False` only shrinks."""
+
+    def __init__(self, source: Image.Image, size: int = 256, enlarge: bool = True) -> None:
+        self.source = source
+        self.size = size
+        self.enlarge = enlarge
+
+    @cached_property
+    def image(self) -> Image.Image:
+        width, height = self.source.size
+        scale = self.size / (width * height) ** 0.5
+        scale = scale if self.enlarge else min(scale, 1)
+        # Sides of 4k + 1 let a grid with even steps mirror exactly, at full and at half resolution.
+        sides = (max(min(side * scale, 4 * self.size), SHORTEST_SIDE) for side in (width, height))
+        width, height = (4 * round(side / 4) + 1 for side in sides)
+        return self.source.resize((width, height), Image.Resampling.BICUBIC, reducing_gap=3)
+
+    @cached_property
+    def grey(self) -> np.ndarray:
+        """Intensity in [0, 1], (height, width)."""
+        return unit(self.image.convert("L"))
+
+    @cached_property
+    def opponent(self) -> np.ndarray:
+        """Intensity, red minus green, and yellow minus blue, (3, height, width)."""
+        red, green, blue = map(unit, self.image.split())
+        return np.stack([self.grey, red - green, (red + green) / 2 - blue])
+
+    @cached_property
+    def hsv(self) -> np.ndarray:
+        """Hue, saturation and value in [0, 1], (3, height, width)."""
+        return np.stack([unit(band) for band in self.image.convert("HSV").split()])
+
+    def squeezed(self, height: int, width: int, mode: str = "L") -> np.ndarray:
+        """The source at exactly this size, whatever its aspect, in [0, 1]."""
+        return unit(self.source.convert(mode).resize((width, height), Image.Resampling.BICUBIC, reducing_gap=3))
+
+
+def unit(image: Image.Image) -> np.ndarray:
+    """An 8-bit image as float32 in [0, 1]."""
+    return np.asarray(image) * np.float32(1 / 255)
+
+
+@dataclass(frozen=True)
+class Points:
+    """Local descriptors: `values` is (n, width) and `positions` is (n, 2), as x and y in [0, 1]."""
+
+    values: np.ndarray
+    positions: np.ndarray
+
+
+def centred_grid(length: int, margin: float, step: int) -> np.ndarray:
+    """Pixels `step` apart, about `margin` or more from both ends, symmetric about the middle; at least one."""
+    count = max(int(length - 1 - 2 * margin) // step, 0) + 1
+    return (length - 1 - (count - 1) * step) // 2 + step * np.arange(count)
+
+
+def grid_positions(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """The `Points.positions` of a grid of pixels, row by row."""
+    positions = np.empty((len(rows), len(columns), 2), np.float32)
+    positions[..., 0] = (columns + 0.5) / shape[1]
+    positions[..., 1] = (rows[:, None] + 0.5) / shape[0]
+    return positions.reshape(-1, 2)
+
+
+def normalised(values: np.ndarray, order: int = 2) -> np.ndarray:
+    """Scale the last axis to unit l1 or l2 length. Zeros stay zeros."""
+    length = np.abs(values).sum(-1) if order == 1 else np.sqrt(np.einsum("...i,...i->...", values, values))
+    return values / np.maximum(length, 1e-12)[..., None]

@@ -1,0 +1,1 @@
+"""Archives, label files, tables, images and configs."""

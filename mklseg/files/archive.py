@@ -1,0 +1,179 @@
+"""Self-describing `.npz` archives: written as a stream, and read through one memory map."""
+
+import json
+import math
+import mmap
+import struct
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tokenize import TokenError
+from typing import IO, Any
+
+import numpy as np
+from numpy.lib import format as npy
+
+from mklseg.errors import DataError
+from mklseg.files.streams import reading, shown, writing
+
+VERSION = 1
+RESERVED = ("meta", "ids", "hashes", "columns", "column_hashes")  # members that are not channels
+_ALIGNMENT = 64
+_MAKERS = {"features": "features", "kernels": "kernels", "model": "train-mkl"}
+_DAMAGE = (zipfile.BadZipFile, zlib.error, struct.error, TokenError, EOFError, NotImplementedError, RuntimeError)
+
+
+class Writer:
+    """Adds arrays to an archive, one after another."""
+
+    def __init__(self, archive: zipfile.ZipFile) -> None:
+        self._archive = archive
+
+    @contextmanager
+    def member(self, name: str, shape: tuple[int, ...], dtype: np.dtype) -> Iterator[IO[bytes]]:
+        """Open a member for its bytes in C order."""
+        assert self._archive.fp is not None
+        info = zipfile.ZipInfo(f"{name}.npy")
+        # 30 bytes of header, the name, our padding field's own 4 bytes and the ZIP64 field's 20 precede the data.
+        padding = -(self._archive.fp.tell() + 30 + len(info.filename.encode()) + 24) % _ALIGNMENT
+        info.extra = struct.pack("<HH", 0x6B6D, padding) + bytes(padding)
+        header = {"descr": npy.dtype_to_descr(dtype), "fortran_order": False, "shape": tuple(map(int, shape))}
+        with self._archive.open(info, "w", force_zip64=True) as file:
+            npy.write_array_header_1_0(file, header)
+            yield file
+
+    def add(self, name: str, values: Any) -> None:
+        array = np.asarray(values, order="C")
+        with self.member(name, array.shape, array.dtype) as file:
+            file.write(array.reshape(-1).view(np.uint8).data)
+
+    def update(self, arrays: Mapping[str, Any]) -> None:
+        for name, values in arrays.items():
+            self.add(name, values)
+
+
+@contextmanager
+def write_archive(name: str, kind: str, meta: Mapping[str, Any]) -> Iterator[Writer]:
+    """Write an archive of this `kind`. After a failure it gets no directory, so that no reader takes it for whole."""
+    with writing(name) as file:
+        archive = zipfile.ZipFile(file, "w")
+        try:
+            writer = Writer(archive)
+            yield writer
+            writer.add("meta", json.dumps({"kind": kind, "version": VERSION, **meta}))
+            archive.close()
+        finally:
+            archive.fp = None
+
+
+@dataclass(frozen=True)
+class Archive:
+    """Named arrays from a file. Other people's `.npz`, `.npy` and `.mat` files have the kind "arrays"."""
+
+    name: str
+    arrays: dict[str, np.ndarray]
+    meta: dict[str, Any]
+
+    @property
+    def kind(self) -> str:
+        return self.meta.get("kind", "arrays")
+
+    def __getitem__(self, member: str) -> np.ndarray:
+        if member not in self.arrays:
+            raise DataError(f"{self.name}: is damaged: it has no member {member!r}; make it again")
+        return self.arrays[member]
+
+    def under(self, folder: str) -> dict[str, np.ndarray]:
+        """The members in `folder`, by the rest of their names."""
+        prefix = folder + "/"
+        return {name.removeprefix(prefix): array for name, array in self.arrays.items() if name.startswith(prefix)}
+
+    def require(self, *kinds: str) -> "Archive":
+        if self.kind not in kinds:
+            wanted = " or ".join(kind for kind in kinds if kind in _MAKERS)
+            found = f"is a {self.kind} archive" if self.kind != "arrays" else "was not written by mklseg"
+            raise DataError(f"{self.name}: {found}, but {wanted} is needed here; see `mklseg {_MAKERS[kinds[0]]}`")
+        return self
+
+
+def _mapped(file: IO[bytes], memory: mmap.mmap) -> np.ndarray | None:
+    """The `.npy` array at the file's position, without copying it; None if it holds Python objects."""
+    read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+    shape, fortran, dtype = read_header(file)
+    if dtype.hasobject:
+        return None
+    return np.frombuffer(memory, dtype, math.prod(shape), file.tell()).reshape(shape, order="F" if fortran else "C")
+
+
+def _members(file: IO[bytes], memory: mmap.mmap) -> dict[str, np.ndarray | None]:
+    arrays: dict[str, np.ndarray | None] = {}
+    with zipfile.ZipFile(file) as archive:
+        if min((info.header_offset for info in archive.infolist()), default=0) > 0:
+            raise ValueError("it is several archives laid end to end")
+        for info in archive.infolist():
+            if not info.filename.endswith(".npy"):
+                continue
+            with archive.open(info) as member:  # opening checks the member's own header
+                if info.compress_type != zipfile.ZIP_STORED:
+                    arrays[info.filename[:-4]] = npy.read_array(member)
+                    continue
+            file.seek(info.header_offset + 30 + sum(struct.unpack_from("<HH", memory, info.header_offset + 26)))
+            arrays[info.filename[:-4]] = _mapped(file, memory)
+    return arrays
+
+
+def _matlab(file: IO[bytes]) -> dict[str, np.ndarray | None]:
+    from scipy.io import loadmat
+
+    if b"MATLAB 7.3" in file.read(16):
+        raise ValueError("it is a MATLAB 7.3 file; save it with -v7")
+    arrays = loadmat(file, simplify_cells=True)
+    return {
+        name: np.asarray(value, str if name in RESERVED and np.asarray(value).dtype == object else None)
+        for name, value in arrays.items()
+        if not name.startswith("__")
+    }
+
+
+def is_archive(file: IO[bytes]) -> bool:
+    """Whether the file starts as an `.npz`, `.npy` or `.mat` does."""
+    start = file.read(10)
+    file.seek(0)
+    return start.startswith((b"PK\x03\x04", b"PK\x05\x06", npy.MAGIC_PREFIX, b"MATLAB 5.0", b"MATLAB 7.3"))
+
+
+def archive_from(file: IO[bytes], name: str) -> Archive:
+    """Read an open file. The arrays stay valid after it is closed."""
+    if not is_archive(file):
+        raise DataError(f"{shown(name)}: is not an .npz, .npy or .mat file; check the order of the arguments")
+    memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    try:
+        if memory[:2] == b"PK":
+            found = _members(file, memory)
+        else:
+            found = _matlab(file) if memory[:1] == b"M" else {Path(name).stem: _mapped(file, memory)}
+    except (*_DAMAGE, ValueError, OSError) as error:
+        raise DataError(f"{shown(name)}: is truncated or damaged ({error}); make or copy it again") from None
+    arrays = {key: array for key, array in found.items() if array is not None}
+    if pickled := found.keys() - arrays.keys():
+        raise DataError(f"{shown(name)}: {min(pickled)!r} holds Python objects; save it as plain numbers or strings")
+    try:
+        meta = json.loads(str(arrays["meta"]))
+        version = meta["version"] if meta["kind"] in _MAKERS else None
+    except (KeyError, TypeError, ValueError):
+        version = None
+    if version is None:
+        return Archive(shown(name), arrays, {})
+    if version > VERSION:
+        raise DataError(f"{shown(name)}: has format version {version}, newer than this mklseg reads; upgrade mklseg")
+    del arrays["meta"]
+    return Archive(shown(name), arrays, meta)
+
+
+def read_archive(name: str) -> Archive:
+    """Open an archive by name; `-` is standard input."""
+    with reading(name) as file:
+        return archive_from(file, name)

@@ -1,0 +1,99 @@
+"""Finds the images under a folder, and loads any of them as 8-bit RGB, as a viewer would show it."""
+
+import hashlib
+import os
+import warnings
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from mklseg.errors import DataError
+from mklseg.files.text import clean_id
+
+SUFFIXES = frozenset(".jpg .jpeg .jpe .jfif .png .bmp .gif .tif .tiff .webp .avif .jp2 .pgm .ppm .pbm .pnm".split())
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "JPEG2000", "PPM")
+_UNREADABLE = (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError)
+
+
+def is_images(name: str) -> bool:
+    """Whether `name` is a folder or a single image."""
+    return os.path.isdir(name) or Path(name).suffix.lower() in SUFFIXES
+
+
+def find_images(name: str) -> dict[str, Path]:
+    """Paths by id, sorted. Links are followed; hidden files and folders, and files of other types, are passed over."""
+    root = Path(name)
+    if not root.is_dir():
+        root.stat()
+        return {clean_id(root.name): root}
+
+    def fail(error: OSError) -> None:
+        raise error
+
+    found: dict[str, Path] = {}
+    for folder, children, files in os.walk(root, followlinks=True, onerror=fail):
+        here = Path(folder)
+        above = {parent.resolve() for parent in (here, *here.parents)}  # a link to one of these would loop
+        children[:] = [c for c in children if c[0] != "." and c != "__MACOSX" and (here / c).resolve() not in above]
+        for file in files:
+            if not file.startswith(".") and os.path.splitext(file)[1].lower() in SUFFIXES:
+                key = clean_id((here / file).relative_to(root).as_posix())
+                if not key.isprintable() or key in found:
+                    raise DataError(f"{str(here / file)!r}: its name cannot serve as an id; rename the file")
+                found[key] = here / file
+    if not found:
+        raise DataError(f"{name}: holds no images; we look for {' '.join(sorted(SUFFIXES))}")
+    return dict(sorted(found.items()))
+
+
+def digest(content: bytes | memoryview) -> str:
+    """The content hash that archives record."""
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
+def _unreadable(path: Path, error: Exception) -> DataError:
+    cause = "it is not in a known image format" if isinstance(error, Image.UnidentifiedImageError) else error
+    return DataError(f"{path}: cannot read this image ({cause}); repair or remove it")
+
+
+def check_image(path: Path) -> str:
+    """Read an image's header, so that a bad file is refused before long work, and return its content hash."""
+    try:
+        Image.open(path, formats=_formats()).close()
+        return digest(path.read_bytes())
+    except _UNREADABLE as error:
+        raise _unreadable(path, error) from None
+
+
+def _formats() -> list[str]:
+    Image.init()
+    return [name for name in _FORMATS if name in Image.OPEN]
+
+
+def _eight_bits(image: Image.Image) -> Image.Image:
+    """Pillow's own conversion clips deep images to white, so scale them by the depth that their values need."""
+    values = np.nan_to_num(np.asarray(image, np.float32), posinf=0, neginf=0)
+    values -= min(values.min(), 0)
+    peak = float(values.max())
+    full = next((top for top in (1, 255, 4095, 65535) if peak <= top), peak)
+    return Image.fromarray(np.rint(values * (255 / full)).astype(np.uint8))
+
+
+def load_image(path: Path, side: int | None = None) -> Image.Image:
+    """Load an image upright, with transparency over white. A large JPEG may shrink, but not below `side` a side."""
+    try:
+        with Image.open(path, formats=_formats()) as file:
+            if side:
+                file.draft(None, (side, side))
+            image = ImageOps.exif_transpose(file)
+    except _UNREADABLE as error:
+        raise _unreadable(path, error) from None
+    if image.mode.startswith(("I", "F")):
+        image = _eight_bits(image)
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image.convert("RGB")
+
+
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # twice that size is still an error

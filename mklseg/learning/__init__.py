@@ -1,0 +1,1 @@
+"""The SVM dual, losses, kernel combinations, penalties and model selection."""
