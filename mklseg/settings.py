@@ -10,6 +10,15 @@ from typing import Any, TypeVar
 from mklseg.errors import OptionError, unknown
 
 T = TypeVar("T")
+Real = typing.NewType("Real", float)  # may be negative
+_WORDS = {
+    int: "a positive integer",
+    float: "a number of at least 0",
+    Real: "a number",
+    bool: "true or false",
+    str: "text",
+    dict: "a table of numbers",
+}
 
 
 def _convert(value: Any, hint: Any) -> Any:
@@ -28,9 +37,12 @@ def _convert(value: Any, hint: Any) -> Any:
         items = value if isinstance(value, list | tuple) else [value]
         if items:
             return tuple(_convert(item, arguments[0]) for item in items)
-    elif hint is float:
-        if type(value) in (int, float) and 0 <= value < math.inf:
+    elif hint in (float, Real):
+        if type(value) in (int, float) and math.isfinite(value) and (value >= 0 or hint is Real):
             return float(value)
+    elif hint is dict:
+        if isinstance(value, dict):
+            return {key: _convert(item, float) for key, item in value.items()}
     elif type(value) is hint and (hint is not int or value > 0):
         return value
     raise TypeError
@@ -43,8 +55,8 @@ def _expected(hint: Any) -> str:
     if origin is tuple:
         return f"a list, each entry {_expected(arguments[0])}"
     if arguments:
-        return " or ".join(_expected(option) for option in arguments if option is not types.NoneType)
-    return {int: "a positive integer", float: "a number of at least 0", bool: "true or false", str: "text"}[hint]
+        return " or ".join(_expected(option) for option in arguments if option in _WORDS or typing.get_args(option))
+    return _WORDS[hint]
 
 
 def names(*kinds: type) -> list[str]:

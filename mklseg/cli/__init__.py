@@ -24,17 +24,21 @@ COMMANDS = {
 class Commands(click.Group):
     """Loads commands by name, and turns what users can mend into a short message."""
 
+    def __init__(self, *arguments: Any, package: str, summaries: dict[str, str], **rest: Any) -> None:
+        super().__init__(*arguments, **rest)
+        self.package, self.summaries = package, summaries
+
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
+        return list(self.summaries)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
+        if cmd_name not in self.summaries:
             return None
-        return importlib.import_module(f"mklseg.cli.{cmd_name.replace('-', '_')}").command
+        return importlib.import_module(f"{self.package}.{cmd_name.replace('-', '_')}").command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
-            formatter.write_dl(list(COMMANDS.items()))
+            formatter.write_dl(list(self.summaries.items()))
 
     def invoke(self, ctx: click.Context) -> Any:
         from mklseg.errors import DataError, OptionError
@@ -52,7 +56,12 @@ class Commands(click.Group):
             raise failure from None
 
 
-@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.group(
+    cls=Commands,
+    package=__name__,
+    summaries=COMMANDS,
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
+)
 @click.version_option(package_name="mklseg")
 def main() -> None:
     """Multiple kernel learning for image experiments.

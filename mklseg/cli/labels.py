@@ -7,7 +7,8 @@ import click
 
 from mklseg.cli import options
 from mklseg.errors import DataError, some
-from mklseg.files.images import digest, find_images
+from mklseg.files.hashes import digest
+from mklseg.files.images import find_images
 from mklseg.files.labels import Labels, read_list
 from mklseg.files.streams import check_output, reading, shown, write_text
 from mklseg.files.tables import Layout, table_from

@@ -18,6 +18,10 @@ def _use_threads(ctx: click.Context, parameter: click.Parameter, count: int | No
         set_threads(count)
 
 
+positive = click.FloatRange(0, min_open=True)
+crop = click.option(
+    "--crop", metavar="BOXES", help="Describe these boxes; several an image give channels for each part."
+)
 output = click.option("-o", "--output", default="-", metavar="FILE", help="Where to write; - is standard output.")
 only = click.option("--only", metavar="LIST", help="Use just these ids: any label file, or one id a line.")
 seed = click.option("--seed", default=0, type=click.IntRange(0, 2**32 - 1), help="Seeds every random draw.")
@@ -46,6 +50,27 @@ def table_layout(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def wrapped(id_column: str, label_column: str, drop: tuple[str, ...], header: bool | None, **rest: Any) -> None:
         command(layout=Layout(id_column, label_column, listed(drop), header), **rest)
+
+    return wrapped
+
+
+def kernel_form(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the options that choose a kernel for channels of features; the command gets those given as `form`."""
+    from mklseg.kernels.forms import COMPUTED
+
+    @click.option("--kernel", type=click.Choice(COMPUTED), help="For every channel.  [default: the channel's own]")
+    @click.option("--gamma", type=positive, help="γ.  [default: 1 / the mean training distance, or mean x·x]")
+    @click.option("--degree", type=click.IntRange(1), help="k in poly, (γ x·y + c)^k.  [default: 3]")
+    @click.option("--offset", type=click.FloatRange(0), help="c in poly and in sigmoid, tanh(γ x·y − c).  [default: 1]")
+    @click.option(
+        "--scale",
+        type=click.Choice(["none", "standard", "whiten"]),
+        help="Scale columns by the training rows; whiten gives xᵀΣ⁻¹y.  [default: standard for tables, else none]",
+    )
+    @functools.wraps(command)
+    def wrapped(**rest: Any) -> None:
+        given = {key: rest.pop(key) for key in ("kernel", "gamma", "degree", "offset", "scale")}
+        command(form={key: value for key, value in given.items() if value is not None}, **rest)
 
     return wrapped
 

@@ -44,7 +44,9 @@ def _quotas(sizes: np.ndarray, names: np.ndarray, train: Size, test: Size) -> np
     if (small := (first < 1) | (first >= sizes)).any():
         raise DataError(f"too small to give both parts: {some(described[small], 10)}; lower --train or --test")
     if isinstance(test, int) and (short := first + second > sizes).any():
-        warnings.warn(f"too small for {test} test rows, so all the rest test: {some(described[short], 10)}", stacklevel=2)
+        warnings.warn(
+            f"too small for {test} test rows, so all the rest test: {some(described[short], 10)}", stacklevel=2
+        )
     return np.array([first, np.minimum(second, sizes - first)], int)
 
 
@@ -52,7 +54,9 @@ def _draws(labels: Labels, train: Size, test: Size, folds: int | None, seeds: li
     """For each split, each row's part: 0 to train, 1 to test, −1 for neither."""
     # The unit is an id, which a file of boxes repeats.
     _, first, unit = np.unique(labels.ids, return_index=True, return_inverse=True)
-    names, classes = np.unique(_strata([labels.columns.get("label", [""] * len(labels))[row] for row in first]), return_inverse=True)
+    names, classes = np.unique(
+        _strata([labels.columns.get("label", [""] * len(labels))[row] for row in first]), return_inverse=True
+    )
     groups = splits.codes(splits.merge_groups(labels.ids, labels.columns.get("group", labels.ids))[first])
     groups = splits.merge_groups(groups)  # numbered by sorted id, so that the order of the rows does not matter
     sizes = np.bincount(classes)

@@ -7,7 +7,7 @@ import numpy as np
 from mklseg.compiled import vectorised
 from mklseg.errors import OptionError
 from mklseg.features import mirror
-from mklseg.features.picture import normalised
+from mklseg.features.picture import Points, normalised
 from mklseg.features.pyramid import Cells, pyramid_mirror
 from mklseg.features.vocabulary import Codes, Design, Vocabulary
 
@@ -96,14 +96,20 @@ def _softmax(codes: Codes, sharpness: float = 1) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Words:
-    """Counts of the nearest word, as a histogram that sums to 1."""
+    """Counts of the nearest word, as a histogram that sums to 1.
+
+    At a `balance` of 0 the grids' cells have equal sizes; at 1 their rows and columns hold equal shares of edges.
+    """
 
     words: int = 600
     dimensions: int = 64
     grids: tuple[int, ...] = (2, 4)
     position: float = 0.0
+    balance: float = 0.0
 
     def __post_init__(self) -> None:
+        if self.balance > 1:
+            raise OptionError("balance must lie between 0 and 1")
         if self.words % 2:
             raise OptionError("words must be even: they come in mirror pairs")
 
@@ -175,9 +181,10 @@ class Vlad(Words):
 
 @dataclass(frozen=True)
 class Fisher(Vlad):
-    """Improved Fisher vectors (Perronnin, Sánchez, Mensink 2010), normalised cell by cell."""
+    """Improved Fisher vectors (Perronnin, Sánchez, Mensink 2010), normalised cell by cell.
 
-    intra: float = 0.0
+    Each word's part is first divided by its length to the power 0.7, so that repeated texture cannot dominate.
+    """
 
     def design(self) -> Design:
         return Design(self.words, self.dimensions, mixture=True, position=self.position)
@@ -191,9 +198,27 @@ class Fisher(Vlad):
         return Codes(codes.words, _softmax(codes))
 
     def pool(self, projected: np.ndarray, codes: Codes, cells: Cells, vocabulary: Vocabulary) -> np.ndarray:
-        assert vocabulary.deviations is not None and vocabulary.priors is not None
+        assert vocabulary.deviations is not None
         sums = self._residuals(projected, codes, cells, vocabulary.centres, 1 / vocabulary.deviations, 2)
-        sums *= vocabulary.priors[:, None] ** -0.25
-        if self.intra:
-            sums /= (np.einsum("ijk,ijk->ij", sums, sums)[..., None] + 1e-9) ** (self.intra / 2)
+        sums *= (np.einsum("ijk,ijk->ij", sums, sums)[..., None] + np.float32(1e-9)) ** -0.35
         return normalised(sums.reshape(cells.count, -1)).ravel() / np.float32(cells.count**0.5)
+
+
+@dataclass(frozen=True)
+class PointSet:
+    """The descriptors themselves, end to end, at `points` places spread along the edges; for the matching kernel."""
+
+    points: int = 128
+    dimensions: int = 44
+    position: float = 0.0
+
+    def design(self) -> Design:
+        return Design(2, self.dimensions, position=self.position)  # only the projection is used
+
+    def mirror(self, vocabulary: Vocabulary) -> None:
+        """Matching against mirror images too would double the cost of the dearest kernel."""
+
+    def choose(self, found: Points, vocabulary: Vocabulary) -> np.ndarray:
+        strength = np.ones(len(found.values)) if found.strength is None else found.strength.astype(float) ** 2 + 1e-12
+        marks = (np.arange(self.points) + 0.5) / self.points * strength.sum()
+        return vocabulary.project(found.take(np.searchsorted(np.cumsum(strength), marks))).ravel()

@@ -26,8 +26,9 @@ class GeometricBlur:
     def points(self, picture: Picture) -> Points:
         planes = orientation_planes(blur(picture.grey, 1), ORIENTATIONS, 2)
         planes = pool(planes, np.arange(0, planes.shape[0], 2), np.arange(0, planes.shape[1], 2), gaussian(0.8))
+        edges = planes.sum(2)
         # Dividing by the local energy makes a faint outline count like a bold one.
-        planes /= (blur(planes.sum(2), 4) + np.float32(0.01))[..., None]
+        planes /= (blur(edges, 4) + np.float32(0.01))[..., None]
         shape, reach = planes.shape[:2], self.radius // 2 + 1
         rows, columns = (centred_grid(length, 2, max(self.step // 2, 1)) for length in shape)
         planes = np.pad(planes, ((reach, reach), (reach, reach), (0, 0)))
@@ -39,4 +40,5 @@ class GeometricBlur:
                 dy, dx = (reach + round(round(distance * part, 6)) for part in (np.sin(angle), np.cos(angle)))
                 samples.append(blurred.take(rows + dy, 0).take(columns + dx, 1))
         values = np.sqrt(np.concatenate(samples, axis=2).reshape(len(rows) * len(columns), -1))
-        return Points(normalised(values), grid_positions(rows, columns, shape))
+        strength = np.sqrt(edges[rows][:, columns] * samples[0].sum(2)).ravel()
+        return Points(normalised(values), grid_positions(rows, columns, shape), strength)

@@ -12,11 +12,11 @@ def identity(*shape: int) -> np.ndarray:
     return np.arange(1, np.prod(shape) + 1, dtype=np.int32).reshape(shape)
 
 
-def reflect(values: np.ndarray, mirror: np.ndarray) -> np.ndarray:
+def reflect(values: np.ndarray, mirror: np.ndarray, dtype: np.dtype | None = None) -> np.ndarray:
     """Apply `mirror` to the last axis."""
-    reflected = np.take(values, np.abs(mirror) - 1, axis=-1)
+    reflected = np.asarray(np.take(values, np.abs(mirror) - 1, axis=-1), dtype)
     if mirror.min() < 0:
-        reflected *= np.sign(mirror).astype(values.dtype)
+        reflected *= np.sign(mirror).astype(reflected.dtype)
     return reflected
 
 

@@ -6,6 +6,8 @@ from functools import cached_property
 import numpy as np
 from PIL import Image
 
+from mklseg.features.filters import blur
+
 SHORTEST_SIDE = 64  # room for every descriptor's window
 
 
@@ -43,6 +45,24 @@ class Picture:
         """Hue, saturation and value in [0, 1], (3, height, width)."""
         return np.stack([unit(band) for band in self.image.convert("HSV").split()])
 
+    @cached_property
+    def edge_shares(self) -> tuple[np.ndarray, np.ndarray]:
+        """The share of the image's edge energy that lies left of each column, and above each row."""
+        planes = [blur(blur(plane, 1)[::2, ::2].copy(), 0.9) for plane in self.opponent]
+        energy = sum(np.abs(np.gradient(plane, axis=axis)) for plane in planes for axis in (0, 1)) ** 2 + 1e-9
+        across, down = (np.sum(energy, axis, float) / np.sum(energy, dtype=float) for axis in (0, 1))
+        return np.cumsum(across) - across / 2, np.cumsum(down) - down / 2
+
+    def balanced(self, positions: np.ndarray, balance: float) -> np.ndarray:
+        """Move positions towards where they would be if edges were spread evenly, which lines objects up."""
+        if not balance:
+            return positions
+        even = [
+            np.interp(place, np.linspace(0, 1, len(shares)), shares)
+            for place, shares in zip(positions.T, self.edge_shares, strict=True)
+        ]
+        return (positions + balance * (np.column_stack(even) - positions)).astype(np.float32)
+
     def squeezed(self, height: int, width: int, mode: str = "L") -> np.ndarray:
         """The source at exactly this size, whatever its aspect, in [0, 1]."""
         return unit(self.source.convert(mode).resize((width, height), Image.Resampling.BICUBIC, reducing_gap=3))
@@ -59,6 +79,10 @@ class Points:
 
     values: np.ndarray
     positions: np.ndarray
+    strength: np.ndarray | None = None  # of the edge at each point, where the descriptor knows it
+
+    def take(self, rows: np.ndarray) -> "Points":
+        return Points(self.values[rows], self.positions[rows])
 
 
 def centred_grid(length: int, margin: float, step: int) -> np.ndarray:

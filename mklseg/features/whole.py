@@ -66,7 +66,9 @@ class Hog:
     cells: int = 12
 
     def mirror(self) -> np.ndarray:
-        return mirror.nested(mirror.cells(self.cells, self.cells), mirror.joined(mirror.angles(16), mirror.angles(8, 180)))
+        return mirror.nested(
+            mirror.cells(self.cells, self.cells), mirror.joined(mirror.angles(16), mirror.angles(8, 180))
+        )
 
     def describe(self, picture: Picture) -> np.ndarray:
         side, centres = 8 * self.cells + 1, 4 + 8 * np.arange(self.cells)
@@ -145,7 +147,9 @@ class Gist:
     grid: int = 6
 
     def mirror(self) -> np.ndarray:
-        return mirror.nested(mirror.cells(self.grid, self.grid), mirror.nested(mirror.identity(4), mirror.angles(8, 180)))
+        return mirror.nested(
+            mirror.cells(self.grid, self.grid), mirror.nested(mirror.identity(4), mirror.angles(8, 180))
+        )
 
     def describe(self, picture: Picture) -> np.ndarray:
         from scipy import fft

@@ -22,7 +22,7 @@ from mklseg.files.streams import reading, shown, writing
 VERSION = 1
 RESERVED = ("meta", "ids", "hashes", "columns", "column_hashes")  # members that are not channels
 _ALIGNMENT = 64
-_MAKERS = {"features": "features", "kernels": "kernels", "model": "train-mkl"}
+_MAKERS = {"features": "features", "kernels": "kernels", "model": "train-mkl", "vocabularies": "features"}
 _DAMAGE = (zipfile.BadZipFile, zlib.error, struct.error, TokenError, EOFError, NotImplementedError, RuntimeError)
 
 
@@ -49,6 +49,10 @@ class Writer:
         array = np.asarray(values, order="C")
         with self.member(name, array.shape, array.dtype) as file:
             file.write(array.reshape(-1).view(np.uint8).data)
+
+    def add_mapping(self, name: str, pairs: Mapping[str, str]) -> None:
+        if pairs:
+            self.add(f"record/{name}", list(pairs.items()))
 
     def update(self, arrays: Mapping[str, Any]) -> None:
         for name, values in arrays.items():
@@ -90,6 +94,10 @@ class Archive:
         """The members in `folder`, by the rest of their names."""
         prefix = folder + "/"
         return {name.removeprefix(prefix): array for name, array in self.arrays.items() if name.startswith(prefix)}
+
+    def mapping(self, member: str) -> dict[str, str]:
+        """Pairs of strings that `Writer.add_mapping` wrote, if any."""
+        return dict(self.arrays[f"record/{member}"].tolist()) if f"record/{member}" in self.arrays else {}
 
     def require(self, *kinds: str) -> "Archive":
         if self.kind not in kinds:

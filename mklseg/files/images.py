@@ -1,14 +1,15 @@
 """Finds the images under a folder, and loads any of them as 8-bit RGB, as a viewer would show it."""
 
-import hashlib
 import os
 import warnings
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
 from mklseg.errors import DataError
+from mklseg.files.hashes import digest
 from mklseg.files.text import clean_id
 
 SUFFIXES = frozenset(".jpg .jpeg .jpe .jfif .png .bmp .gif .tif .tiff .webp .avif .jp2 .pgm .ppm .pbm .pnm".split())
@@ -47,9 +48,12 @@ def find_images(name: str) -> dict[str, Path]:
     return dict(sorted(found.items()))
 
 
-def digest(content: bytes | memoryview) -> str:
-    """The content hash that archives record."""
-    return hashlib.sha256(content).hexdigest()[:16]
+@dataclass(frozen=True)
+class Facts:
+    """An image's content hash, and its width and height as displayed."""
+
+    hash: str
+    size: tuple[int, int]
 
 
 def _unreadable(path: Path, error: Exception) -> DataError:
@@ -57,11 +61,12 @@ def _unreadable(path: Path, error: Exception) -> DataError:
     return DataError(f"{path}: cannot read this image ({cause}); repair or remove it")
 
 
-def check_image(path: Path) -> str:
-    """Read an image's header, so that a bad file is refused before long work, and return its content hash."""
+def check_image(path: Path) -> Facts:
+    """Read an image's header, so that a bad file is refused before long work."""
     try:
-        Image.open(path, formats=_formats()).close()
-        return digest(path.read_bytes())
+        with Image.open(path, formats=_formats()) as file:
+            turned = file.format != "TIFF" and file.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+            return Facts(digest(path.read_bytes()), file.size[::-1] if turned else file.size)
     except _UNREADABLE as error:
         raise _unreadable(path, error) from None
 
@@ -94,6 +99,14 @@ def load_image(path: Path, side: int | None = None) -> Image.Image:
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image.convert("RGB")
+
+
+def crop(image: Image.Image, box: tuple[float, ...]) -> Image.Image:
+    """The pixels in a box. Where it overhangs, by up to the image's own size, the border repeats."""
+    width, height = image.size
+    x0, y0, x1, y1 = np.clip(np.rint(box), (-width, -height) * 2, (2 * width, 2 * height) * 2).astype(int)
+    rows, columns = np.arange(y0, max(y1, y0 + 1)), np.arange(x0, max(x1, x0 + 1))
+    return Image.fromarray(np.asarray(image).take(rows, 0, mode="clip").take(columns, 1, mode="clip"))
 
 
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # twice that size is still an error

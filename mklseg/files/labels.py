@@ -46,7 +46,9 @@ class Labels:
             raise DataError(f"{self.name}: has no column {name!r}; its columns are {some(self.columns, 8)}")
         cells = self.columns[name.casefold()]
         if "" in cells:
-            raise DataError(f"{self.name}: line {self.lines[cells.index('')]} has no {name}; fill it in or drop the row")
+            raise DataError(
+                f"{self.name}: line {self.lines[cells.index('')]} has no {name}; fill it in or drop the row"
+            )
         return cells
 
     def numbers(self, name: str) -> np.ndarray:
@@ -74,7 +76,9 @@ class Labels:
     def as_list(self) -> "Labels":
         """The distinct ids, in order."""
         if self.plain:
-            return replace(self, columns={"id": [text.clean_id(c) for c in self.columns["label"]]}, plain=False).as_list()
+            return replace(
+                self, columns={"id": [text.clean_id(c) for c in self.columns["label"]]}, plain=False
+            ).as_list()
         if self.positional:
             return self
         return self.take(list({name: row for row, name in enumerate(self.ids)}.values()))
@@ -83,7 +87,9 @@ class Labels:
         """Each row's place among `ids`, which come from the file `source` and are row numbers if `numbered`."""
         if self.positional:
             if not numbered:
-                raise DataError(f"{self.name}: has no `id` column, but the rows of {source} have ids; add a header line")
+                raise DataError(
+                    f"{self.name}: has no `id` column, but the rows of {source} have ids; add a header line"
+                )
             if len(self) != len(ids):
                 raise DataError(f"{self.name}: has {len(self)} rows and no ids, but {source} has {len(ids)} rows")
             return np.arange(len(ids))

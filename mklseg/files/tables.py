@@ -90,7 +90,9 @@ def _numeric(rows: list[Row], k: int, name: str) -> np.ndarray | None:
         return None
     for row, value in zip(rows, values, strict=True):
         if value is None or abs(value) > 1e30:
-            raise DataError(f"line {row.line}: {row.cells[k]!r} in column {name!r} is no usable number; mend or --drop it")
+            raise DataError(
+                f"line {row.line}: {row.cells[k]!r} in column {name!r} is no usable number; mend or --drop it"
+            )
     return array
 
 

@@ -40,7 +40,9 @@ def _members(classes: np.ndarray, groups: np.ndarray) -> list[dict[int, int]]:
     return members
 
 
-def draw(classes: np.ndarray, groups: np.ndarray, quotas: np.ndarray, exact: bool, rng: np.random.Generator) -> np.ndarray:
+def draw(
+    classes: np.ndarray, groups: np.ndarray, quotas: np.ndarray, exact: bool, rng: np.random.Generator
+) -> np.ndarray:
     """Each row's part, or −1. `quotas` is (parts, classes); unless `exact`, a group may overrun by half its size."""
     members = _members(classes, groups)
     best, least = np.empty(0, int), np.inf

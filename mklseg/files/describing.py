@@ -1,0 +1,163 @@
+"""What an archive records about how images were described, and the describing of a folder by that record."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from mklseg import settings
+from mklseg.errors import DataError, some
+from mklseg.features.extractor import Extractor
+from mklseg.features.vocabulary import Vocabulary
+from mklseg.files.archive import Archive, read_archive
+from mklseg.files.boxes import Crops, check_inside, read_crops
+from mklseg.files.config import SHIPPED, Config, check_channel_name, config_path, read_config
+from mklseg.files.hashes import digest
+from mklseg.files.images import check_image, crop, find_images, load_image
+from mklseg.files.labels import read_list
+from mklseg.files.photographs import generic_views
+from mklseg.kernels.forms import Form
+from mklseg.threads import each
+
+
+@dataclass(frozen=True)
+class Album:
+    """Checked images, with their content hashes and any boxes to crop."""
+
+    name: str
+    paths: dict[str, Path]
+    hashes: dict[str, str]
+    crops: Crops | None = None
+
+    @property
+    def parts(self) -> list[str]:
+        return self.crops.parts if self.crops else [""]
+
+    def load(self, name: str, part: str, side: int) -> Image.Image:
+        if self.crops is None:
+            return load_image(self.paths[name], side)
+        return crop(load_image(self.paths[name]), self.crops.boxes[name][part])
+
+
+def open_album(folder: str, only: str | None = None, boxes: str | None = None) -> Album:
+    """Find the images and read their headers. With `boxes` and no `only`, the boxes choose the images."""
+    paths, crops = find_images(folder), read_crops(boxes) if boxes else None
+    if wanted := read_list(only) if only else crops.rows.as_list() if crops else None:
+        wanted.find_in(list(paths), folder)
+        paths = {name: paths[name] for name in wanted.ids}
+    checked = dict(zip(paths, each(check_image, paths.values()), strict=True))
+    hashes = {name: facts.hash for name, facts in checked.items()}
+    if crops:
+        if absent := [name for name in paths if name not in crops.boxes]:
+            raise DataError(
+                f"{crops.rows.name}: has no box for {some(absent)}; add one, or narrow the images with --only"
+            )
+        check_inside(crops.rows, crops.corners, {name: facts.size for name, facts in checked.items()})
+        hashes = {
+            name: digest(f"{content}{sorted(crops.boxes[name].items())}".encode()) for name, content in hashes.items()
+        }
+    return Album(folder, paths, hashes, crops)
+
+
+@dataclass(frozen=True)
+class Describer:
+    """A spelled-out config with its vocabularies. `fitted` holds the hashes, by id, of images that those saw."""
+
+    config: Config
+    extractor: Extractor
+    parts: Sequence[str] | None = None  # None: whole images
+    fitted: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def channels(self) -> dict[str, tuple[str, str]]:
+        """Each channel's part and recipe, by its name."""
+        pairs = [(part, name) for part in self.parts or [""] for name in self.extractor.recipes]
+        return {f"{part}.{name}" if part else name: (part, name) for part, name in pairs}
+
+    def form(self, channel: str) -> Form:
+        return self.config.form(self.channels[channel][1])
+
+    def signature(self, channel: str) -> str:
+        """A hash of all that decides the channel's values, besides the image."""
+        part, name = self.channels[channel]
+        table = {key: value for key, value in self.config.channels[name].items() if key not in settings.names(Form)}
+        made = json.dumps([part, table, self.form(channel).points, self.config.tables["image"]], sort_keys=True)
+        arrays = _arrays(self.extractor.vocabularies[name]) if name in self.extractor.vocabularies else {}
+        return digest(made.encode() + b"".join(array.tobytes() for array in arrays.values()))
+
+    def describe(self, album: Album, ids: Sequence[str], channels: Sequence[str]) -> Iterator[dict[str, np.ndarray]]:
+        """The vectors of these channels for each image, in order."""
+        wanted = {channel: self.channels[channel] for channel in channels}
+        parts = list(dict.fromkeys(part for part, _ in wanted.values()))
+        extractor, side = self.extractor.only(dict.fromkeys(name for _, name in wanted.values())), self.extractor.side
+        items = [(name, part) for name in ids for part in parts]
+        stream = extractor.describe(items, lambda item: album.load(*item, side))
+        for _ in ids:
+            found = {part: next(stream) for part in parts}
+            yield {channel: found[part][name] for channel, (part, name) in wanted.items()}
+        next(stream, None)  # lets the threads go
+
+    def meta(self) -> dict[str, Any]:
+        return {"config": self.config.tables, "parts": self.parts}
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        pairs = self.extractor.vocabularies.items()
+        return {f"vocabulary/{name}/{key}": array for name, words in pairs for key, array in _arrays(words).items()}
+
+
+def _arrays(vocabulary: Vocabulary) -> dict[str, np.ndarray]:
+    values = {entry.name: getattr(vocabulary, entry.name) for entry in fields(vocabulary)}
+    return {name: array.astype(np.float16) for name, array in values.items() if array is not None}
+
+
+def stored_describer(archive: Archive) -> Describer:
+    """The describer inside a features archive or a self-contained model."""
+    config = Config(archive.name, archive.meta["config"])
+    recipes = config.recipes()
+    vocabularies = {
+        name: Vocabulary(
+            **{key: array.astype(np.float32) for key, array in archive.under(f"vocabulary/{name}").items()}
+        )
+        for name, recipe in recipes.items()
+        if recipe.encoder
+    }
+    return Describer(config, Extractor(recipes, vocabularies), archive.meta["parts"], archive.mapping("fitted"))
+
+
+@cache
+def _shipped_vocabularies() -> dict[tuple[Any, ...], Vocabulary]:
+    stored = [stored_describer(read_archive(str(path))).extractor for path in sorted(SHIPPED.glob("*.npz"))]
+    return {found.recipes[name].vocabulary_key: words for found in stored for name, words in found.vocabularies.items()}
+
+
+def new_describer(name: str, fit_on: Album | None = None, seed: int = 0, rebuild: bool = False) -> Describer:
+    """The describer for `-c name`. Vocabularies come from `fit_on`, from an archive, or from generic photographs."""
+    if Path(name).suffix == ".npz" and fit_on is None:
+        archive = read_archive(config_path(name))
+        if "config" not in archive.meta:
+            raise DataError(f"{name}: does not say how to describe images; give a config, or features made from images")
+        return stored_describer(archive)
+    config = Config(name, read_config(name).spelled_out())
+    extractor = Extractor(config.recipes())
+    if fit_on:
+        items = [(image, part) for image in fit_on.paths for part in fit_on.parts]
+        extractor = extractor.fitted(items, lambda item: fit_on.load(*item, extractor.side), seed)
+        return Describer(config, extractor, fitted=fit_on.hashes if extractor.vocabularies else {})
+    keys = {channel: recipe.vocabulary_key for channel, recipe in extractor.recipes.items() if recipe.encoder}
+    known = {} if rebuild or not keys else _shipped_vocabularies()
+    extractor = replace(extractor, vocabularies={channel: known[key] for channel, key in keys.items() if key in known})
+    if len(extractor.vocabularies) < len(keys):
+        extractor = extractor.fitted(list(generic_views()), lambda image: image, seed)
+    return Describer(config, extractor)
+
+
+def for_album(describer: Describer, album: Album) -> Describer:
+    """The describer with the album's parts."""
+    for part in filter(None, album.parts):
+        check_channel_name(part)
+    return replace(describer, parts=album.crops.parts if album.crops else None)

@@ -1,0 +1,106 @@
+"""Compares every row of one feature matrix with every row of another, tile by tile, over threads."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import pairwise as neighbours
+from itertools import product
+
+import numpy as np
+
+from mklseg.features.mirror import reflect
+from mklseg.threads import imap
+
+
+@dataclass(frozen=True)
+class Measure:
+    """`compare` takes tiles of `tile` rows. Unless `chunk` is None, it is a sum over columns, `chunk` at a time."""
+
+    compare: Callable[[np.ndarray, np.ndarray], np.ndarray]
+    distance: bool = False
+    histograms: bool = False  # defined only for values of at least 0
+    tile: int = 1024
+    chunk: int | None = 8192
+
+
+def _dot(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    return x @ y.T
+
+
+def _root_dot(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    return np.sqrt(x) @ np.sqrt(y).T
+
+
+def squared_distances(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Squared Euclidean distances between rows."""
+    centre = y.mean(0)  # a large offset would otherwise cancel the digits that matter
+    x, y = x - centre, y - centre
+    out = (-2 * x) @ y.T
+    out += np.einsum("ij,ij->i", x, x)[:, None]
+    out += np.einsum("ij,ij->i", y, y)
+    return np.maximum(out, 0, out=out)
+
+
+def _chi2(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    from mklseg.kernels.additive import chi2  # Numba loads only for the measures that use it
+
+    return chi2(np.ascontiguousarray(x, np.float32), np.ascontiguousarray(y, np.float32))
+
+
+def _intersection(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    from mklseg.kernels.additive import intersection
+
+    return intersection(np.ascontiguousarray(x, np.float32), np.ascontiguousarray(y, np.float32))
+
+
+DOT = Measure(_dot)
+ROOT_DOT = Measure(_root_dot, histograms=True)
+SQUARED = Measure(squared_distances, distance=True)
+CHI2 = Measure(_chi2, distance=True, histograms=True, tile=256, chunk=16384)
+INTERSECTION = Measure(_intersection, histograms=True, tile=256, chunk=16384)
+
+
+def _parts(length: int, most: int) -> list[slice]:
+    edges = np.linspace(0, length, -(-length // most) + 1).astype(int)
+    return [slice(start, stop) for start, stop in neighbours(edges)]
+
+
+def pairwise(
+    measure: Measure, x: np.ndarray, y: np.ndarray | None = None, flip: np.ndarray | None = None
+) -> np.ndarray:
+    """The matrix (len(x), len(y)), in single precision unless `x` is double. Without `y`, x against itself.
+
+    With the mirror `flip`, each row is compared with the others' mirror images.
+    """
+    other, dtype = x if y is None else y, np.promote_types(x.dtype, np.float32)
+    tiles = product(_parts(len(x), measure.tile), _parts(len(other), measure.tile))
+    tiles_needed = [(rows, columns) for rows, columns in tiles if y is not None or rows.start <= columns.start]
+    tasks = list(product(tiles_needed, _parts(x.shape[1], measure.chunk or x.shape[1])))
+
+    def compare(task: tuple[tuple[slice, slice], slice]) -> np.ndarray:
+        (rows, columns), chunk = task
+        left = np.asarray(x[rows, chunk], dtype)
+        if flip is not None:
+            return measure.compare(left, reflect(other[columns], flip[chunk], dtype))
+        return measure.compare(
+            left, left if y is None and rows == columns else np.asarray(other[columns, chunk], dtype)
+        )
+
+    out = np.zeros((len(x), len(other)), dtype)
+    for ((rows, columns), _), part in zip(tasks, imap(compare, tasks), strict=True):
+        out[rows, columns] += part
+    if y is None:
+        for rows, columns in tiles_needed:
+            tile = out[rows, columns]
+            out[columns, rows] = (tile + tile.T) / 2 if rows == columns else tile.T
+        if measure.distance and flip is None:
+            np.fill_diagonal(out, 0)
+    return out
+
+
+def self_values(measure: Measure, x: np.ndarray) -> np.ndarray:
+    """Each row compared with itself."""
+    if measure.distance:
+        return np.zeros(len(x), np.float32)
+    dtype = np.promote_types(x.dtype, np.float32)
+    blocks = (np.asarray(x[rows], dtype) for rows in _parts(len(x), 64))
+    return np.concatenate([b.sum(1) if measure.histograms else np.einsum("ij,ij->i", b, b) for b in blocks])
