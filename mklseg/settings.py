@@ -43,6 +43,9 @@ def _convert(value: Any, hint: Any) -> Any:
     elif hint is dict:
         if isinstance(value, dict):
             return {key: _convert(item, float) for key, item in value.items()}
+    elif hint not in _WORDS:
+        if isinstance(value, hint):
+            return value
     elif type(value) is hint and (hint is not int or value > 0):
         return value
     raise TypeError

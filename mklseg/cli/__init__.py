@@ -21,8 +21,27 @@ COMMANDS = {
 }
 
 
-class Commands(click.Group):
-    """Loads commands by name, and turns what users can mend into a short message."""
+class Command(click.Command):
+    """Turns what users can mend into a short message."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        from mklseg.errors import DataError, OptionError
+
+        warnings.showwarning = lambda message, *_, **__: click.echo(f"Warning: {message}", err=True)
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            ctx.exit(0)
+        except (DataError, OptionError, OSError, MemoryError) as error:
+            named = isinstance(error, OSError) and error.filename
+            failure = click.ClickException(f"{error.filename}: {error.strerror}" if named else str(error))  # type: ignore[union-attr]
+            failure.exit_code = 2 if isinstance(error, OptionError) else 1
+            raise failure from None
+
+
+class Commands(Command, click.Group):
+    """Loads commands by name, each from its own module of `package`."""
 
     def __init__(self, *arguments: Any, package: str, summaries: dict[str, str], **rest: Any) -> None:
         super().__init__(*arguments, **rest)
@@ -39,21 +58,6 @@ class Commands(click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
             formatter.write_dl(list(self.summaries.items()))
-
-    def invoke(self, ctx: click.Context) -> Any:
-        from mklseg.errors import DataError, OptionError
-
-        warnings.showwarning = lambda message, *_, **__: click.echo(f"Warning: {message}", err=True)
-        try:
-            return super().invoke(ctx)
-        except BrokenPipeError:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            ctx.exit(0)
-        except (DataError, OptionError, OSError, MemoryError) as error:
-            named = isinstance(error, OSError) and error.filename
-            failure = click.ClickException(f"{error.filename}: {error.strerror}" if named else str(error))  # type: ignore[union-attr]
-            failure.exit_code = 2 if isinstance(error, OptionError) else 1
-            raise failure from None
 
 
 @click.group(

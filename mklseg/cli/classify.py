@@ -61,8 +61,6 @@ def _printed(values: np.ndarray, digits: int = 7) -> list[str]:
 def _class_columns(model: Model, scores: np.ndarray, top: int, calibrated: bool) -> dict[str, Any]:
     classes, order = np.array(model.decoder.classes), np.argsort(-scores, 1, kind="stable")
     chances = probabilities(scores, model.calibration) if calibrated and model.calibration is not None else None
-    if chances is not None and len(classes) == 2:  # the sigmoid's offset can move the border
-        order = np.argsort(-chances, 1, kind="stable")
     rows, columns = np.arange(len(scores)), {}
     for rank, chosen in enumerate(order.T[:top], 1):
         suffix = str(rank) if rank > 1 else ""

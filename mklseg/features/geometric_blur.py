@@ -16,7 +16,7 @@ ORIENTATIONS = 4
 class GeometricBlur:
     """Descriptors that reach `radius` pixels, every `step` pixels, from edges at half resolution."""
 
-    radius: int = 40
+    radius: int = 30
     step: int = 4
 
     def mirror(self) -> np.ndarray:

@@ -64,7 +64,7 @@ def _describe(
 class SelfSimilarity:
     """At half resolution, 3×3 patches against a disc; `radius` and `step` count full-resolution pixels."""
 
-    radius: int = 32
+    radius: int = 24
     step: int = 4
 
     def mirror(self) -> np.ndarray:

@@ -88,7 +88,8 @@ def _eight_bits(image: Image.Image) -> Image.Image:
 def load_image(path: Path, side: int | None = None) -> Image.Image:
     """Load an image upright, with transparency over white. A large JPEG may shrink, but not below `side` a side."""
     try:
-        with Image.open(path, formats=_formats()) as file:
+        # Given a path, Pillow maps an uncompressed TIFF into memory and scrambles it if it is also rotated.
+        with open(path, "rb") as stream, Image.open(stream, formats=_formats()) as file:
             if side:
                 file.draft(None, (side, side))
             image = ImageOps.exif_transpose(file)

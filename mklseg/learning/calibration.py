@@ -11,7 +11,7 @@ def probabilities(scores: np.ndarray, calibration: np.ndarray) -> np.ndarray:
     return odds / odds.sum(1, keepdims=True)
 
 
-def calibrate(scores: np.ndarray, classes: np.ndarray) -> np.ndarray:
+def calibrate(scores: np.ndarray, classes: np.ndarray, offset: bool = True) -> np.ndarray:
     """Fit to out-of-fold scores by maximum likelihood, with labels smoothed so that no probability reaches 1."""
     from scipy.optimize import minimize
 
@@ -29,6 +29,6 @@ def calibrate(scores: np.ndarray, classes: np.ndarray) -> np.ndarray:
         return entropy, np.array([factor * np.vdot(excess, np.maximum(scores, -700 / factor)), excess[:, -1].sum()])
 
     best = minimize(
-        loss, [0, 0], jac=True, method="L-BFGS-B", bounds=[(-10, 10), (-20, 20) if count == 2 else (0, 0)]
+        loss, [0, 0], jac=True, method="L-BFGS-B", bounds=[(-10, 10), (-20, 20) if count == 2 and offset else (0, 0)]
     ).x
     return np.array([np.exp(best[0]) / spread, best[1]])

@@ -138,7 +138,7 @@ class Bandwidths(Combination):
 
 @dataclass(frozen=True)
 class Projection(Combination):
-    """exp(−‖Px − Py‖²), where the weights are the entries of P, which has `dimensions` rows."""
+    """exp(−‖Px − Py‖²). P has `dimensions` rows, and its entries are the weights, scaled to length 1."""
 
     dimensions: int = 2
     needs: ClassVar[str] = "features"
@@ -154,12 +154,13 @@ class Projection(Combination):
         return np.resize(np.linalg.svd(stacked, full_matrices=False)[2], len(even)) / self.dimensions**0.5
 
     def kernel(self, weights: np.ndarray, data: Rows) -> np.ndarray:
-        matrix = weights.reshape(self.dimensions, -1).T
+        matrix = weights.reshape(self.dimensions, -1).T / np.linalg.norm(weights)
         return np.exp(-squared_distances(data.left @ matrix, data.right @ matrix))
 
     def gradient(self, weights: np.ndarray, data: Rows, kernel: np.ndarray, sensitivity: np.ndarray) -> np.ndarray:
         projected = data.left @ weights.reshape(self.dimensions, -1).T
-        return -4 * (_laplacian_times(sensitivity * kernel, projected).T @ data.left).ravel()
+        slope = -4 * (_laplacian_times(sensitivity * kernel, projected).T @ data.left).ravel() / (weights @ weights)
+        return slope - weights * (slope @ weights) / (weights @ weights)
 
 
 COMBINATIONS: dict[str, type[Combination]] = {

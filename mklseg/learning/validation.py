@@ -60,8 +60,11 @@ class Folds:
         rows = np.concatenate([held for _, held in self.parts])
         truth = self.target.take(rows)
         if truth.classes:
-            calibration = calibrate(scores, truth.values)
+            # An offset would hide a misplaced border from the loss, and would undo class weights.
+            calibration = calibrate(scores, truth.values, offset=False)
             brier = ((probabilities(scores, calibration) - truth.table()) ** 2).sum(1)
+            if len(truth.classes) == 2 and not options.class_weight:
+                calibration = calibrate(scores, truth.values)
             right, sizes = np.bincount(truth.values, scores.argmax(1) == truth.values), np.bincount(truth.values)
             loss = np.average(brier, weights=1 / sizes[truth.values] if options.class_weight else None)
             return Trial(

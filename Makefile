@@ -1,0 +1,180 @@
+# Experiments and checks. Every target sets up .venv itself. See docs/experiments.md.
+#
+#   make demo                        a small run that needs no download
+#   make experiment DATA=photos/     features and kernels once, then SPLITS splits, with baselines
+#   make caltech101 [DATA=...]       the same; without DATA it downloads Caltech-101
+#   make lecture-table DATA=...      every descriptor alone, and every way of combining them
+#   make classifiers DATA=...        eight classifiers on 21×12 thumbnails
+#   make ratings DATA=... TRAIN_LIST=... TEST_LIST=... TARGET=column     regression on rated images
+#   make test, make lint, make bench
+
+PYTHON ?= python3
+VENV ?= .venv
+CALTECH := data/caltech101/images
+DATA ?= $(CALTECH)
+LABELS ?=
+CONFIG ?= default
+SPLITS ?= 20
+TRAIN ?= 15
+TEST ?= 15
+SEED ?= 0
+FIT_ON ?=
+THREADS ?=
+OUT ?= runs/experiment
+
+# A method is a name and its options for train-mkl. single@CHANNEL is one channel alone.
+METHODS ?= default average best-single fixed-product nearest
+options.default := $(OPTIONS)
+options.average := --combine average
+options.best-single := --combine single
+options.fixed-product := --combine fixed-product
+options.nearest := --combine nearest
+options.alignment := --combine alignment
+options.boost := --combine boost
+options.product := --combine product
+options.lp := --penalty lp -p 2
+options.block-l1 := --penalty l1 --weights per-class -C 100
+options.block-l1-1v1 := $(options.block-l1) --multiclass one-vs-one
+options.varma-ray := --sigma 1 --weights per-class -C 1000
+options.varma-ray-1v1 := $(options.varma-ray) --multiclass one-vs-one
+options.single := --combine average -C 100
+options.single-1v1 := $(options.single) --multiclass one-vs-one
+options.single-1nn := --combine nearest
+
+SHELL := bash
+.SHELLFLAGS := -eu -o pipefail -c
+.DELETE_ON_ERROR:
+.SECONDARY:
+.SECONDEXPANSION:
+MAKEFLAGS += --no-builtin-rules --no-print-directory
+
+# Users' paths reach the shell as environment variables, so that no character in them is special.
+override DATA := $(value DATA)
+export DATA LABELS CONFIG
+BIN := $(VENV)/bin
+READY := $(VENV)/.ready
+MKLSEG := $(BIN)/mklseg
+threads := $(if $(THREADS),--threads $(THREADS))
+
+.PHONY: help demo caltech101 experiment results lecture-table classifiers ratings vocabularies test lint bench
+help:
+	@sed -n '/^$$/q; s/^# \{0,1\}//p' Makefile
+
+$(READY): pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	touch $@
+
+test: $(READY)
+	$(BIN)/python -m pytest
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(READY)
+	$(BIN)/python -m pip install --quiet --editable '.[bench]'
+	$(BIN)/python -m benchmarks $(BENCH)
+
+vocabularies: $(READY)
+	$(BIN)/python -m mklseg.recipes.vocabularies
+
+demo: $(READY)
+	$(BIN)/python -m mklseg.recipes.demo runs/demo
+	$(MKLSEG) features runs/demo/images | $(MKLSEG) kernels - -o runs/demo/kernels.npz
+	$(MKLSEG) train-mkl runs/demo/kernels.npz --labels runs/demo/train.tsv -o runs/demo/model.npz
+	$(MKLSEG) classify runs/demo/kernels.npz --model runs/demo/model.npz --only runs/demo/test.tsv | \
+	  $(MKLSEG) evaluate classes - --truth runs/demo/test.tsv
+
+images := $(if $(subst $(CALTECH),,$(DATA)),,$(CALTECH))
+$(CALTECH): | $(READY)
+	$(BIN)/python -m mklseg.recipes.download $@ $(DOWNLOAD)
+
+classifiers: $(READY) | $(images)
+	@$(BIN)/python -m mklseg.recipes.classifiers "$$DATA" $(if $(LABELS),--labels "$$LABELS")
+
+caltech101: $(READY) | $(images)
+	@$(MAKE) experiment $(if $(filter file,$(origin OUT)),OUT=runs/caltech101)
+
+CHANNELS ?= gb gb-dist self-similarity gist app-grey app-colour shape180 shape360
+lecture-table: $(READY) | $(images)
+	@$(MAKE) experiment $(if $(filter file,$(origin OUT)),OUT=runs/lecture) $(if $(filter file,$(origin CONFIG)),CONFIG=lecture) \
+	  METHODS='$(foreach c,$(CHANNELS),single-1nn@$c single-1v1@$c single@$c) block-l1-1v1 block-l1 varma-ray-1v1 \
+	  varma-ray average fixed-product alignment boost default' SUMMARY=--grid
+
+# Stamps change only when what follows them does; the second Make then sees what is out of date.
+experiment: $(READY) | $(images)
+	@$(BIN)/python -m mklseg.recipes.fingerprint \
+	  $(OUT)/images.stamp "$$DATA" "$$LABELS" \
+	  $(OUT)/config.stamp "$$CONFIG" $(wildcard configs/$(CONFIG).toml configs/$(CONFIG).npz) '$(FIT_ON)' \
+	  $(OUT)/splits.stamp '$(TRAIN) $(TEST) $(SEED)' \
+	  $(OUT)/summary.stamp '$(SPLITS) $(METHODS) $(SUMMARY)' \
+	  $(foreach m,$(METHODS),$(OUT)/methods/$m.stamp '$(call options,$m)')
+	@$(MAKE) results
+
+options = $(options.$(firstword $(subst @, ,$1)))$(if $(findstring @,$1), --channels $(lastword $(subst @, ,$1)))
+splits := $(shell seq -f %02g 1 $(SPLITS))
+scores := $(foreach s,$(splits),$(foreach m,$(METHODS),$(OUT)/$s/$m.json))
+weights := $(if $(filter default,$(METHODS)),$(foreach s,$(splits),$(OUT)/$s/default.weights))
+kernels = $(if $(FIT_ON),$(OUT)/$1/kernels.npz,$(OUT)/kernels.npz)
+split = $(patsubst %/,%,$(dir $*))
+
+results: $(OUT)/summary.txt
+	@cat $<
+
+$(OUT)/all.tsv: $(OUT)/images.stamp
+	$(if $(LABELS),cp "$$LABELS" $@,$(MKLSEG) labels "$$DATA" -o $@)
+
+$(OUT)/splits/done-$(SPLITS): $(OUT)/all.tsv $(OUT)/splits.stamp
+	$(MKLSEG) split $< --train $(TRAIN) --test $(TEST) --repeats $(SPLITS) --seed $(SEED) -o $(@D)
+	@touch $@
+
+# `split` leaves an unchanged list alone, so more SPLITS do not redo the earlier ones.
+$(OUT)/splits/%/train.tsv $(OUT)/splits/%/test.tsv: $(OUT)/splits/done-$(SPLITS) ;
+
+$(OUT)/features.npz: $(OUT)/all.tsv $(OUT)/config.stamp | $(OUT)/splits/done-$(SPLITS)
+	$(MKLSEG) features "$$DATA" --only $< -c "$$CONFIG" $(if $(wildcard $@),--reuse $@) $(threads) -o $@
+
+$(OUT)/kernels.npz: $(OUT)/features.npz
+	$(MKLSEG) kernels $< $(threads) -o $@
+
+$(OUT)/%/kernels.npz: $(OUT)/splits/%/train.tsv $(OUT)/splits/%/test.tsv $(OUT)/config.stamp $(OUT)/images.stamp
+	$(MKLSEG) features "$$DATA" --only <(cat $(wordlist 1,2,$^)) -c "$$CONFIG" --fit-on $< $(threads) | \
+	  $(MKLSEG) kernels - $(threads) -o $@
+
+$(OUT)/%.model.npz: $$(call kernels,$$(split)) $(OUT)/splits/$$(split)/train.tsv $(OUT)/methods/$$(notdir $$*).stamp
+	@mkdir -p $(@D)
+	$(MKLSEG) train-mkl $< --labels $(word 2,$^) $(call options,$(*F)) $(threads) -o $@ 2> $(OUT)/$*.log || \
+	  { cat $(OUT)/$*.log >&2; exit 1; }
+	@! grep ^Warning $(OUT)/$*.log >&2 || true
+
+$(OUT)/%.tsv: $$(call kernels,$$(split)) $(OUT)/%.model.npz $(OUT)/splits/$$(split)/test.tsv
+	$(MKLSEG) classify $< --model $(word 2,$^) --only $(word 3,$^) $(threads) -o $@
+
+$(OUT)/%.json: $(OUT)/%.tsv $(OUT)/splits/$$(split)/test.tsv
+	$(MKLSEG) evaluate classes $< --truth $(word 2,$^) --json -o $@
+
+$(OUT)/%.weights: $(OUT)/%.model.npz
+	$(MKLSEG) inspect $< --json -o $@
+
+$(OUT)/summary.txt: $(scores) $(weights) $(OUT)/summary.stamp
+	@$(MKLSEG) evaluate summary $(scores) $(weights) $(SUMMARY) -o $@
+
+# Boxes in the lists, or in BOXES, crop the images; LANDMARKS is a table of coordinates by id.
+export TRAIN_LIST TEST_LIST TARGET BOXES LANDMARKS
+rated := $(if $(filter file,$(origin OUT)),runs/ratings,$(OUT))
+tables := $(rated)/kernels.npz $(if $(LANDMARKS),$(rated)/landmarks.npz)
+ratings: $(READY)
+	@test -n "$$TRAIN_LIST" -a -n "$$TEST_LIST" || { echo 'give TRAIN_LIST=... and TEST_LIST=...' >&2; exit 2; }
+	$(MKLSEG) features "$$DATA" -c $(if $(filter file,$(origin CONFIG)),ratings,"$$CONFIG") $(if $(BOXES),--crop "$$BOXES") \
+	  $(if $(wildcard $(rated)/features.npz),--reuse $(rated)/features.npz) $(threads) -o $(rated)/features.npz
+	$(MKLSEG) kernels $(rated)/features.npz --no-mirror $(threads) -o $(rated)/kernels.npz
+	$(if $(LANDMARKS),$(MKLSEG) features "$$LANDMARKS" -o $(rated)/landmarks.npz)
+	for target in $${TARGET:-value}; do \
+	  $(MKLSEG) train-mkl $(tables) --labels "$$TRAIN_LIST" --task regress --target "$$target" $(OPTIONS) $(threads) \
+	    -o "$(rated)/$$target.npz"; \
+	  $(MKLSEG) classify $(tables) --model "$(rated)/$$target.npz" --only "$$TEST_LIST" -o "$(rated)/$$target.tsv"; \
+	  $(MKLSEG) evaluate values "$(rated)/$$target.tsv" --truth "$$TEST_LIST" --target "$$target"; \
+	done

@@ -1,0 +1,98 @@
+"""The classifier comparison of Moghaddam and Yang (2002), on 21×12 thumbnails of any labelled images."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import click
+import numpy as np
+from sklearn import discriminant_analysis, linear_model, neighbors
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.cluster import KMeans
+from sklearn.decomposition import PCA
+from sklearn.ensemble import VotingClassifier
+from sklearn.pipeline import make_pipeline
+
+from mklseg.cli import Command, options
+from mklseg.cli.text import aligned, percent, to_json
+from mklseg.errors import DataError, some
+from mklseg.estimators import MKLClassifier
+from mklseg.files.describing import new_describer, open_album
+from mklseg.files.labels import read_labels
+from mklseg.files.streams import check_output, write_text
+from mklseg.learning import splits
+from mklseg.metrics.classes import class_scores
+
+
+class RadialUnits(TransformerMixin, BaseEstimator):
+    """An RBF network's hidden layer: Gaussians at k-means centres, as wide as the mean distance to them."""
+
+    def __init__(self, count: int = 20, seed: int = 0) -> None:
+        self.count, self.seed = count, seed
+
+    def fit(self, x: np.ndarray, y: Any = None) -> "RadialUnits":
+        self.centres_ = KMeans(min(self.count, max(len(x) // 3, 1)), n_init=1, random_state=self.seed).fit(x)
+        self.width_ = np.mean(self.centres_.transform(x) ** 2) or 1.0
+        return self
+
+    def transform(self, x: np.ndarray) -> np.ndarray:
+        return np.exp(-(self.centres_.transform(x) ** 2) / self.width_)
+
+
+def _network(units: int, seed: int) -> Any:
+    return make_pipeline(RadialUnits(units, seed), linear_model.RidgeClassifier(1e-3))
+
+
+def _quadratic(smallest: int, seed: int) -> Any:
+    """Each class's covariance needs more rows than dimensions."""
+    return make_pipeline(PCA(min(max(smallest // 4, 1), 50), random_state=seed), discriminant_analysis.QuadraticDiscriminantAnalysis(reg_param=0.01))
+
+
+# Each gets the size of the smallest training class, and the seed.
+CLASSIFIERS: dict[str, Callable[[int, int], Any]] = {
+    "SVM, RBF kernel": lambda smallest, seed: MKLClassifier(combine="average", scale="none", random_state=seed),
+    "SVM, cubic kernel": lambda smallest, seed: MKLClassifier(kernel="poly", combine="average", scale="none", random_state=seed),
+    "ensemble of RBF networks": lambda smallest, seed: VotingClassifier([(str(k), _network(20 + 5 * k, (seed + k) % 2**32)) for k in range(15)]),
+    "RBF network": lambda smallest, seed: _network(40, seed),
+    "quadratic": _quadratic,
+    "Fisher": lambda smallest, seed: discriminant_analysis.LinearDiscriminantAnalysis(solver="lsqr", shrinkage="auto"),
+    "nearest neighbour": lambda smallest, seed: neighbors.KNeighborsClassifier(1),
+    "linear": lambda smallest, seed: linear_model.RidgeClassifier(1e-3),
+}
+
+
+@click.command(cls=Command)
+@click.argument("images")
+@click.option("--labels", "label_file", metavar="FILE", help="[default: each image's folder]")
+@click.option("--folds", default=5, type=click.IntRange(2))
+@options.crop
+@options.seed
+@options.as_json
+@options.output
+def main(images: str, label_file: str | None, folds: int, crop: str | None, seed: int, as_json: bool, output: str) -> None:
+    """Print each classifier's cross-validated error rate, overall and for each class."""
+    check_output(output, [label_file, crop])
+    labels, album = read_labels(label_file).unique() if label_file else None, open_album(images, label_file, crop)
+    ids = labels.ids if labels else list(album.paths)
+    y = np.array(labels.column("label") if labels else [name.split("/")[0] for name in ids])
+    names, sizes = np.unique(y, return_counts=True)
+    if len(names) < 2 or sizes.min() < max(folds, 4):
+        raise DataError(f"{label_file or images}: needs two classes, each of {max(folds, 4)} images; the smallest is {some([names[sizes.argmin()]])}")
+    x = np.array([row["thumbnail"] for row in new_describer("thumbnail").describe(album, ids, ["thumbnail"])], float)
+    hashes = [album.hashes[name] for name in ids]
+    groups = splits.merge_groups(hashes, labels.columns.get("group", hashes) if labels else hashes)
+    fold, errors = splits.folds(splits.codes(y), groups, folds, np.random.default_rng(seed)), {}
+    warnings.filterwarnings("ignore", module="sklearn")
+    for name, make in CLASSIFIERS.items():
+        guesses = y.copy()
+        for held in (fold == k for k in np.unique(fold)):
+            smallest = int(np.unique(y[~held], return_counts=True)[1].min())
+            guesses[held] = make(smallest, seed).fit(x[~held], y[~held]).predict(x[held])
+        scores = class_scores(y.tolist(), guesses.tolist())
+        errors[name] = {"overall": 1 - scores.accuracy, "per_class": {key: 1 - rate for key, rate in scores.per_class.items()}}
+    rows = [[name, percent(found["overall"]), *map(percent, found["per_class"].values())] for name, found in errors.items()]  # type: ignore[arg-type, attr-defined]
+    write_text(output, to_json(errors) if as_json else "\n".join(aligned([["error rate", "overall", *names], *rows])) + "\n")
+
+
+if __name__ == "__main__":
+    main()

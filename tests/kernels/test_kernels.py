@@ -1,0 +1,60 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+from sklearn.metrics import pairwise as reference
+
+from mklseg.features.mirror import reflect
+from mklseg.kernels.channels import Channel, fit_kernel, fit_scalings, measured, scaled
+from mklseg.kernels.forms import Form
+from mklseg.kernels.pairwise import pairwise
+
+EXPECTED = {
+    "chi2": lambda x, y: -reference.additive_chi2_kernel(x, y),
+    "intersection": lambda x, y: np.minimum(x[:, None], y).sum(2),
+    "hellinger": lambda x, y: np.sqrt(x[:, None] * y).sum(2),
+    "rbf": lambda x, y: cdist(x, y, "sqeuclidean"),
+    "linear": lambda x, y: x @ y.T,
+}
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("kernel", EXPECTED)
+def test_measures_equal_their_formulas(kernel, seed):
+    rng = np.random.default_rng(seed)
+    width, size = rng.integers(1, 400), 10.0 ** rng.integers(-6, 7)
+    x, y = ((rng.random((n, width)) ** 6 * (rng.random((n, width)) < 0.6) * size).astype(np.float32) for n in (23, 9))
+    x[3] = 0
+    measure, flip = replace(Form(kernel).measure, tile=7, chunk=150), np.arange(width, 0, -1)
+    for found, other in ((pairwise(measure, x), x), (pairwise(measure, x, y), y), (pairwise(measure, x, flip=flip), reflect(x, flip))):
+        expected = EXPECTED[kernel](x.astype(float), other.astype(float))
+        assert np.allclose(found, expected, rtol=1e-5, atol=2e-6 * expected.max())
+
+
+def test_matching_equals_brute_force():
+    sets = np.random.default_rng(0).normal(size=(11, 5, 3)).astype(np.float32)
+    expected = [[(cdist(a, b).min(0).mean() + cdist(a, b).min(1).mean()) / 2 for b in sets] for a in sets]
+    assert np.allclose(pairwise(Form("matching", points=5).measure, sets.reshape(11, -1)), expected, atol=1e-4)
+
+
+def gram(x, form):
+    channels = {"x": Channel(x, form)}
+    return fit_kernel("x", "x", measured(scaled(channels, fit_scalings(channels))["x"]), "none")
+
+
+def test_finished_kernels():
+    x = np.random.default_rng(0).normal(size=(30, 4)) @ np.triu(np.ones((4, 4))) + 1000
+    assert np.allclose(gram(x, Form("rbf"))[1], reference.rbf_kernel(x, gamma=30 * 29 / cdist(x, x, "sqeuclidean").sum()))
+    centred = x - x.mean(0)
+    whitened = centred @ np.linalg.inv(np.cov(x.T, bias=True)) @ centred.T
+    assert np.allclose(gram(x, Form("poly", 1.0, 2, 0.5, "whiten"))[1], (whitened + 0.5) ** 2)
+
+
+def test_an_indefinite_kernel_is_shifted_just_enough():
+    x = np.random.default_rng(0).normal(size=(30, 4))
+    kernel, matrix = gram(x, Form("sigmoid", 0.5))
+    centre = np.eye(30) - 1 / 30
+    assert kernel.shift > 0
+    assert np.allclose(matrix - kernel.shift * np.eye(30), reference.sigmoid_kernel(x, gamma=0.5, coef0=-1))
+    assert np.linalg.eigvalsh(centre @ matrix @ centre)[:2] == pytest.approx([0, 0], abs=1e-8)

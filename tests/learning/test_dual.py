@@ -1,0 +1,79 @@
+"""Every loss against a general QP solver and against LIBSVM."""
+
+import numpy as np
+import pytest
+from scipy.optimize import minimize
+from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.svm import SVC, SVR, OneClassSVM
+
+from mklseg.learning.dual import solve
+from mklseg.learning.fitting import fit_fixed
+from mklseg.learning.losses import LOSSES, graded_pairs
+from mklseg.learning.options import Options
+from mklseg.learning.targets import Target
+
+
+def sample(seed, count=40):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(count, 3))
+    values = x[:, 0] + 0.5 * rng.normal(size=count)
+    return rbf_kernel(x, gamma=0.3), values, np.argsort(np.argsort(values)) * 3 // count
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("loss", LOSSES)
+def test_each_dual_equals_a_general_solver(loss, seed):
+    kernel, values, grades = sample(seed, 12)
+    target = Target(grades, ("a", "b", "c")) if loss in ("one-vs-all", "one-vs-one", "joint") else Target(values if loss == "regress" else grades * 1.0)
+    for dual in LOSSES[loss](target, Options(C=2.0, nu=0.3)).duals.values():
+        lift = np.array([dual.coefficients(unit, 12) for unit in np.eye(len(dual.rows))])
+        q = np.einsum("afi,ij,bfj->ab", lift, kernel, lift)
+        assert np.allclose(q, dual.matrix(kernel))
+        sums = (dual.groups == np.unique(dual.groups)[:, None]) * 1.0
+        kept = {"type": "eq", "fun": lambda b, s=sums, d=dual: s @ (b - d.start), "jac": lambda b, s=sums: s}
+        best = minimize(
+            lambda b, q=q, d=dual: (b @ q @ b / 2 - d.targets @ b, q @ b - d.targets),
+            dual.start,
+            jac=True,
+            method="SLSQP",
+            bounds=list(zip(dual.lower, dual.upper, strict=True)),
+            constraints=[kept] if dual.minus is None else [],
+            options={"ftol": 1e-13, "maxiter": 2000},
+        )
+        ours = solve(dual, kernel, 1e-7)
+        assert ours.converged
+        assert ours.objective == pytest.approx(-best.fun, rel=1e-5)
+
+
+@pytest.mark.parametrize("solver", ["fast", "libsvm"])
+@pytest.mark.parametrize("seed", range(3))
+def test_fixed_weights_equal_libsvm(seed, solver):
+    kernel, values, grades = sample(seed, 80)
+    kernel[kernel < 1e-3] = 0  # exact zeros mislead LIBSVM's own sparse route
+    kernel += 0.05 * np.eye(80)
+    train, test, labels = kernel[:60, :60].copy(), kernel[60:, :60].copy(), (grades > 0).astype(int)
+
+    def ours(target, **options):
+        settings = Options(combine="average", gap=1e-7, solver=solver, **options)
+        return fit_fixed(settings, train[None], target, np.ones(1)).predictor(test[None])[:, 0]
+
+    common = {"kernel": "precomputed", "tol": 1e-7}
+    expected = SVC(C=3, class_weight={0: 2}, **common).fit(train, labels[:60]).decision_function(test)
+    assert np.allclose(ours(Target(labels[:60], ("a", "b")), C=3.0, class_weight={"a": 2}), expected, atol=1e-4)
+    expected = SVR(C=3, epsilon=0.2, **common).fit(train, values[:60]).predict(test)
+    assert np.allclose(ours(Target(values[:60]), task="regress", C=3.0, epsilon=0.2), expected, atol=1e-4)
+    expected = OneClassSVM(nu=0.25, **common).fit(train).decision_function(test)
+    assert np.allclose(ours(Target(values[:60]), task="novelty", nu=0.25), expected, atol=1e-4)
+
+
+def test_one_vs_one_votes_as_libsvm_does():
+    kernel, _, grades = sample(0, 90)
+    options = Options(combine="average", multiclass="one-vs-one", C=1.0, gap=1e-7)
+    trained = fit_fixed(options, kernel[None, :60, :60].copy(), Target(grades[:60], ("a", "b", "c")), np.ones(1))
+    expected = SVC(kernel="precomputed", tol=1e-7).fit(kernel[:60, :60], grades[:60]).decision_function(kernel[60:, :60])
+    assert np.allclose(trained.scores(kernel[None, 60:, :60]), expected, atol=1e-4)
+
+
+def test_graded_pairs_are_all_the_ordered_ones():
+    values = np.random.default_rng(0).integers(0, 4, 25)
+    assert sorted(map(tuple, graded_pairs(values, 0))) == sorted(zip(*np.nonzero(values[:, None] > values), strict=True))

@@ -1,0 +1,21 @@
+import numpy as np
+import pytest
+from sklearn import metrics
+
+from mklseg.metrics.classes import class_scores
+from mklseg.metrics.values import roc_scores, value_scores
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_scores_equal_scikit_learn(seed):
+    truth, guess = np.random.default_rng(seed).integers(0, 4, (2, 60))
+    scores = class_scores(list(map(str, truth)), list(map(str, guess)))
+    assert scores.accuracy == pytest.approx(metrics.accuracy_score(truth, guess))
+    assert scores.mean_class_accuracy == pytest.approx(metrics.balanced_accuracy_score(truth, guess))
+    assert roc_scores(truth > 1, guess)["roc_auc"] == pytest.approx(metrics.roc_auc_score(truth > 1, guess))
+    assert value_scores(truth, guess)["rmse"] == pytest.approx(metrics.root_mean_squared_error(truth, guess))
+
+
+def test_equal_error():
+    assert roc_scores(np.array([1, 1, 1, 0, 1, 0, 0, 0], bool), -np.arange(8.0))["equal_error"] == 0.25
+    assert roc_scores(np.array([True, False]), np.zeros(2))["equal_error"] == 0.5

@@ -1,0 +1,87 @@
+"""The Makefile and the recipes behind it."""
+
+import hashlib
+import io
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tarfile
+import threading
+import zipfile
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from mklseg.recipes import classifiers
+
+MAKEFILE = Path(__file__).parents[2] / "Makefile"
+
+
+def make(*arguments, code=0):
+    """Run Make in the test's folder, with this interpreter's environment and no set-up."""
+    environment = {key: value for key, value in os.environ.items() if not key.startswith(("MAKE", "MFLAGS"))} | {"no_proxy": "127.0.0.1"}
+    Path("pyproject.toml").touch(exist_ok=True)
+    command = ["make", "-f", MAKEFILE, f"VENV={sys.prefix}", "READY=ready", "--old-file=ready", *arguments]
+    result = subprocess.run(command, capture_output=True, text=True, env=environment)
+    assert result.returncode == code, result.stdout + result.stderr
+    return result.stdout + result.stderr
+
+
+def test_the_demo_beats_chance_by_far(run):
+    line = next(line for line in make("demo").splitlines() if line.startswith("mean class accuracy"))
+    assert float(line.split()[-1].rstrip("%")) > 50
+
+
+def test_an_experiment_redoes_only_what_changed(run, album, noise):
+    folder = shutil.move("photos", "Zoë's $photos (1)")
+    Path("c.toml").write_text('[channels.a]\ndescriptor = "phog"\n')
+    arguments = ("-j2", "caltech101", f"DATA={folder}", "CONFIG=c.toml", "TRAIN=4", "TEST=4", "METHODS=default single@a")
+    assert "mean kernel weights" in make(*arguments, "SPLITS=1")
+    assert "bin/mklseg" not in make(*arguments, "SPLITS=1")
+    more = make(*arguments, "SPLITS=2")
+    assert more.count("mklseg train-mkl") == 2 and "mklseg features" not in more
+    noise(50, 50).save(Path(folder, "brick/0.png"))
+    assert "for 23 of 24 images" in make(*arguments, "SPLITS=1")
+    Path("c.toml").write_text('[channels.a]\ndescriptor = "phog"\n[channels.b]\ndescriptor = "hog"\n')
+    assert "reused 1 of 2 channels" in make(*arguments, "SPLITS=1")
+
+
+@pytest.fixture
+def server(run):
+    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=os.getcwd())) as http:
+        threading.Thread(target=http.serve_forever).start()
+        yield f"http://127.0.0.1:{http.server_port}"
+        http.shutdown()
+
+
+def test_the_download_is_checked(album, server):
+    with tarfile.open(fileobj=(inner := io.BytesIO()), mode="w:gz") as tar:
+        tar.add("photos", "101_ObjectCategories")
+    with zipfile.ZipFile("c.zip", "w") as outer:
+        outer.writestr("caltech-101/101_ObjectCategories.tar.gz", inner.getvalue())
+    arguments = ("caltech101", "CONFIG=thumbnail", "SPLITS=1", "TRAIN=4", "TEST=4", "METHODS=nearest")
+    assert "checksum" in make(*arguments, f"DOWNLOAD=--url {server}/c.zip", code=2)
+    assert not list(Path("data/caltech101").iterdir())
+    checksum = hashlib.sha256(Path("c.zip").read_bytes()).hexdigest()
+    assert "mean class accuracy" in make(*arguments, f"DOWNLOAD=--url {server}/c.zip --sha256 {checksum}")
+
+
+def test_ratings_from_parts_and_landmarks(run, album):
+    run.write("boxes.tsv", "id label x0 y0 x1 y1", [(name, part, x, 0, x + 70, 99) for name, _ in album for part, x in (("eye", 0), ("mouth", 70))])
+    run.write("marks.tsv", "id x", [(name, row + row % 2 / 4) for row, (name, _) in enumerate(album)])
+    for name, start in (("train.tsv", 0), ("test.tsv", 1)):
+        run.write(name, "id rating", [(album[row][0], row / 2) for row in range(start, 24, 2)])
+    text = make("ratings", "DATA=photos", "BOXES=boxes.tsv", "LANDMARKS=marks.tsv", "TRAIN_LIST=train.tsv", "TEST_LIST=test.tsv", "TARGET=rating")
+    assert float(next(line for line in text.splitlines() if line.startswith("correlation")).split()[1]) > 0.9
+
+
+def test_the_classifier_comparison_on_faces(run, data):
+    result = CliRunner().invoke(classifiers.main, [str(data / "faces/images"), "--json", "-o", "t.json"])
+    assert result.exit_code == 0, result.output
+    errors = {name: found["overall"] for name, found in json.loads(Path("t.json").read_text()).items()}
+    assert len(errors) == 8 and errors["SVM, RBF kernel"] < min(errors["linear"], 0.2)
