@@ -63,20 +63,34 @@ class _MKL(BaseEstimator):
                 columns = [list(headings).index(column) if isinstance(column, str) else column for column in columns]
             kernel = self.kernel[name] if isinstance(self.kernel, Mapping) else self.kernel
             if isinstance(kernel, str):
-                kernel = settings.build(Form, {"kernel": kernel, "scale": "none" if Form(kernel).measure.histograms else self.scale})
+                kernel = settings.build(
+                    Form, {"kernel": kernel, "scale": "none" if Form(kernel).measure.histograms else self.scale}
+                )
             form, bank = (Form(), kernel) if isinstance(kernel, Bank) else (kernel, None)
             channels[name] = Channel(x[:, columns], form, columns=tuple(headings[columns].tolist()), bank=bank)
         return channels
 
     def _fit(self, x: np.ndarray, target: Target, **more: Any) -> Self:
-        given = {key: value for key, value in self.get_params(deep=False).items() if key in settings.names(Options)} | more
-        plain = {key: np.ravel(value).tolist() if np.ndim(value) else np.array(value).item() for key, value in given.items() if value is not None}
+        given = {
+            key: value for key, value in self.get_params(deep=False).items() if key in settings.names(Options)
+        } | more
+        plain = {
+            key: np.ravel(value).tolist() if np.ndim(value) else np.array(value).item()
+            for key, value in given.items()
+            if value is not None
+        }
         seed = int(check_random_state(self.random_state).randint(1, 2**31))
-        self.model_ = train(self._channels(x), target, settings.build(Options, plain | {"task": self._task, "seed": seed}))
+        self.model_ = train(
+            self._channels(x), target, settings.build(Options, plain | {"task": self._task, "seed": seed})
+        )
         report = self.model_.report
         self.weights_, self.weight_names_, self.support_ = report.weights, report.names, self.model_.support
         if not report.converged.all():
-            warnings.warn(f"the gap is still {report.gaps.max():.2g}; raise `iterations` or `gap`", ConvergenceWarning, stacklevel=3)
+            warnings.warn(
+                f"the gap is still {report.gaps.max():.2g}; raise `iterations` or `gap`",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
         return self
 
     def _scores(self, x: Any) -> np.ndarray:
@@ -103,7 +117,11 @@ class MKLClassifier(ClassifierMixin, _MKL):
         weights = self.class_weight
         if isinstance(weights, Mapping):
             weights = {str(name): float(weight) for name, weight in weights.items()}
-        return self._fit(X, Target(values, tuple(map(str, self.classes_)), None if groups is None else np.asarray(groups)), class_weight=weights)
+        return self._fit(
+            X,
+            Target(values, tuple(map(str, self.classes_)), None if groups is None else np.asarray(groups)),
+            class_weight=weights,
+        )
 
     def _class_scores(self, x: Any) -> np.ndarray:
         scores = self._scores(x)

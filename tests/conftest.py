@@ -81,4 +81,6 @@ def blobs(run):
 
 @pytest.fixture
 def noise():
-    return lambda width, height, seed=0: Image.fromarray(np.random.default_rng(seed).integers(0, 256, (height, width, 3), np.uint8))
+    return lambda width, height, seed=0: Image.fromarray(
+        np.random.default_rng(seed).integers(0, 256, (height, width, 3), np.uint8)
+    )

@@ -11,14 +11,20 @@ from mklseg.kernels.forms import Bank
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
-@pytest.mark.parametrize("estimator", [MKLClassifier(), MKLClassifier(combine="sum", C=10, calibrate=True), MKLRegressor(), MKLNoveltyDetector()], ids=repr)
+@pytest.mark.parametrize(
+    "estimator",
+    [MKLClassifier(), MKLClassifier(combine="sum", C=10, calibrate=True), MKLRegressor(), MKLNoveltyDetector()],
+    ids=repr,
+)
 def test_scikit_learn_checks(estimator):
     assert {result["status"] for result in check_estimator(estimator)} <= {"passed", "skipped"}
 
 
 def test_grid_search_over_a_pipeline():
     x, y = load_wine(return_X_y=True)
-    model = MKLClassifier(views={"first": slice(0, 6), "rest": range(6, 13)}, kernel=Bank((2, 5), (1,), "all"), penalty="lp")
+    model = MKLClassifier(
+        views={"first": slice(0, 6), "rest": range(6, 13)}, kernel=Bank((2, 5), (1,), "all"), penalty="lp"
+    )
     grid = {"mklclassifier__C": np.array([1, 10]), "mklclassifier__p": [1.5, 2]}
     found = GridSearchCV(make_pipeline(SimpleImputer(), model), grid, cv=3, error_score="raise").fit(x, y)
     assert found.best_score_ > 0.95

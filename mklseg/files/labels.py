@@ -80,7 +80,9 @@ class Labels:
                 self, columns={"id": [text.clean_id(c) for c in self.columns["label"]]}, plain=False
             ).as_list()
         if self.positional and {"better", "worse"} <= self.columns.keys():
-            return replace(self, columns={"id": self.column("better") + self.column("worse")}, lines=self.lines * 2).as_list()
+            return replace(
+                self, columns={"id": self.column("better") + self.column("worse")}, lines=self.lines * 2
+            ).as_list()
         if self.positional:
             return self
         return self.take(list({name: row for row, name in enumerate(self.ids)}.values()))

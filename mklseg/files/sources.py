@@ -11,13 +11,13 @@ from mklseg import settings
 from mklseg.errors import DataError, OptionError, some, unknown
 from mklseg.files.archive import RESERVED, Archive, Writer, archive_from, is_archive
 from mklseg.files.config import Config, check_channel_name, plain
+from mklseg.files.hashes import row_hashes
 from mklseg.files.labels import Labels
 from mklseg.files.streams import reading, shown
 from mklseg.files.tables import Layout, table_from
 from mklseg.files.text import clean_id
 from mklseg.kernels.channels import Channel
 from mklseg.kernels.forms import Bank, Form
-from mklseg.files.hashes import row_hashes
 
 
 @dataclass(frozen=True)

@@ -161,7 +161,7 @@ class Options:
                 f"--combine {self.combine} needs a target, and novelty has none",
             ),
             (
-                self.task == "novelty" and (unconstrained and penalty != "gaussian" or self.path),
+                self.task == "novelty" and ((unconstrained and penalty != "gaussian") or self.path),
                 "novelty has no finite optimum under this penalty; drop --sigma and --path, and use l1, l2, lp or gaussian",
             ),
             (

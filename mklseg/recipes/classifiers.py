@@ -45,14 +45,21 @@ def _network(units: int, seed: int) -> Any:
 
 def _quadratic(smallest: int, seed: int) -> Any:
     """Each class's covariance needs more rows than dimensions."""
-    return make_pipeline(PCA(min(max(smallest // 4, 1), 50), random_state=seed), discriminant_analysis.QuadraticDiscriminantAnalysis(reg_param=0.01))
+    return make_pipeline(
+        PCA(min(max(smallest // 4, 1), 50), random_state=seed),
+        discriminant_analysis.QuadraticDiscriminantAnalysis(reg_param=0.01),
+    )
 
 
 # Each gets the size of the smallest training class, and the seed.
 CLASSIFIERS: dict[str, Callable[[int, int], Any]] = {
     "SVM, RBF kernel": lambda smallest, seed: MKLClassifier(combine="average", scale="none", random_state=seed),
-    "SVM, cubic kernel": lambda smallest, seed: MKLClassifier(kernel="poly", combine="average", scale="none", random_state=seed),
-    "ensemble of RBF networks": lambda smallest, seed: VotingClassifier([(str(k), _network(20 + 5 * k, (seed + k) % 2**32)) for k in range(15)]),
+    "SVM, cubic kernel": lambda smallest, seed: MKLClassifier(
+        kernel="poly", combine="average", scale="none", random_state=seed
+    ),
+    "ensemble of RBF networks": lambda smallest, seed: VotingClassifier(
+        [(str(k), _network(20 + 5 * k, (seed + k) % 2**32)) for k in range(15)]
+    ),
     "RBF network": lambda smallest, seed: _network(40, seed),
     "quadratic": _quadratic,
     "Fisher": lambda smallest, seed: discriminant_analysis.LinearDiscriminantAnalysis(solver="lsqr", shrinkage="auto"),
@@ -69,7 +76,9 @@ CLASSIFIERS: dict[str, Callable[[int, int], Any]] = {
 @options.seed
 @options.as_json
 @options.output
-def main(images: str, label_file: str | None, folds: int, crop: str | None, seed: int, as_json: bool, output: str) -> None:
+def main(
+    images: str, label_file: str | None, folds: int, crop: str | None, seed: int, as_json: bool, output: str
+) -> None:
     """Print each classifier's cross-validated error rate, overall and for each class."""
     check_output(output, [label_file, crop])
     labels, album = read_labels(label_file).unique() if label_file else None, open_album(images, label_file, crop)
@@ -77,7 +86,9 @@ def main(images: str, label_file: str | None, folds: int, crop: str | None, seed
     y = np.array(labels.column("label") if labels else [name.split("/")[0] for name in ids])
     names, sizes = np.unique(y, return_counts=True)
     if len(names) < 2 or sizes.min() < max(folds, 4):
-        raise DataError(f"{label_file or images}: needs two classes, each of {max(folds, 4)} images; the smallest is {some([names[sizes.argmin()]])}")
+        raise DataError(
+            f"{label_file or images}: needs two classes, each of {max(folds, 4)} images; the smallest is {some([names[sizes.argmin()]])}"
+        )
     x = np.array([row["thumbnail"] for row in new_describer("thumbnail").describe(album, ids, ["thumbnail"])], float)
     hashes = [album.hashes[name] for name in ids]
     groups = splits.merge_groups(hashes, labels.columns.get("group", hashes) if labels else hashes)
@@ -89,9 +100,16 @@ def main(images: str, label_file: str | None, folds: int, crop: str | None, seed
             smallest = int(np.unique(y[~held], return_counts=True)[1].min())
             guesses[held] = make(smallest, seed).fit(x[~held], y[~held]).predict(x[held])
         scores = class_scores(y.tolist(), guesses.tolist())
-        errors[name] = {"overall": 1 - scores.accuracy, "per_class": {key: 1 - rate for key, rate in scores.per_class.items()}}
-    rows = [[name, percent(found["overall"]), *map(percent, found["per_class"].values())] for name, found in errors.items()]  # type: ignore[arg-type, attr-defined]
-    write_text(output, to_json(errors) if as_json else "\n".join(aligned([["error rate", "overall", *names], *rows])) + "\n")
+        errors[name] = {
+            "overall": 1 - scores.accuracy,
+            "per_class": {key: 1 - rate for key, rate in scores.per_class.items()},
+        }
+    rows = [
+        [name, percent(found["overall"]), *map(percent, found["per_class"].values())] for name, found in errors.items()
+    ]  # type: ignore[arg-type, attr-defined]
+    write_text(
+        output, to_json(errors) if as_json else "\n".join(aligned([["error rate", "overall", *names], *rows])) + "\n"
+    )
 
 
 if __name__ == "__main__":

@@ -42,7 +42,10 @@ def main(folder: Path, url: str, checksum: str) -> None:
     options.note(f"downloading {url}")
     with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as work, tempfile.TemporaryFile(dir=work) as file:
         _fetch(url, checksum, file)
-        with zipfile.ZipFile(file) as outer, tarfile.open(fileobj=outer.open(f"caltech-101/{_IMAGES}.tar.gz"), mode="r|gz") as inner:
+        with (
+            zipfile.ZipFile(file) as outer,
+            tarfile.open(fileobj=outer.open(f"caltech-101/{_IMAGES}.tar.gz"), mode="r|gz") as inner,
+        ):
             inner.extractall(work, filter="data")
         Path(work, _IMAGES).rename(folder)
 

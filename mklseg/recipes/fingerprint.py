@@ -18,7 +18,9 @@ def _state(name: str) -> str:
     from mklseg.files.images import find_images
 
     facts = {image: path.stat() for image, path in find_images(name).items()}
-    return digest(repr([(image, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for image, stat in facts.items()]).encode())
+    return digest(
+        repr([(image, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for image, stat in facts.items()]).encode()
+    )
 
 
 @click.command(context_settings={"ignore_unknown_options": True})

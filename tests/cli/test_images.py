@@ -23,12 +23,16 @@ def test_real_pipes(run, album):
     {MKLSEG} features photos -c fast | {MKLSEG} kernels - | tee k.npz | {MKLSEG} train-mkl - --labels train.tsv > m.npz
     {MKLSEG} classify k.npz --model m.npz --only test.tsv | {MKLSEG} evaluate classes - --truth test.tsv"""
     assert "100.00%" in subprocess.run(["bash", "-c", script], check=True, capture_output=True, text=True).stdout
-    failed = subprocess.run(["bash", "-c", f"{MKLSEG} features nowhere | {MKLSEG} kernels - -o k.npz"], capture_output=True, text=True)
+    failed = subprocess.run(
+        ["bash", "-c", f"{MKLSEG} features nowhere | {MKLSEG} kernels - -o k.npz"], capture_output=True, text=True
+    )
     assert failed.returncode == 1 and "did the command before this one fail" in failed.stderr
     assert run.json("inspect k.npz")["rows"] == 24
 
 
-@pytest.mark.parametrize("options", ["--combine average --mirror 0.5", "--penalty l2 --weights per-class", "--combine fixed-product"])
+@pytest.mark.parametrize(
+    "options", ["--combine average --mirror 0.5", "--penalty l2 --weights per-class", "--combine fixed-product"]
+)
 def test_every_route_gives_the_same_scores(run, album, options):
     run("features photos -o f.npz")
     run("kernels f.npz -o k.npz")
@@ -38,7 +42,14 @@ def test_every_route_gives_the_same_scores(run, album, options):
     run(f"train-mkl f.npz --labels train.tsv -C 10 {options} -o direct.npz")
     run("features photos --only test.tsv -o new.npz")
     run("kernels new.npz --against f.npz -o across.npz")
-    for source, model in (("photos", "whole"), ("new.npz", "whole"), ("k.npz", "whole"), ("photos", "direct"), ("f.npz", "m"), ("across.npz", "m")):
+    for source, model in (
+        ("photos", "whole"),
+        ("new.npz", "whole"),
+        ("k.npz", "whole"),
+        ("photos", "direct"),
+        ("f.npz", "m"),
+        ("across.npz", "m"),
+    ):
         found = run.table(f"classify {source} --model {model}.npz --only test.tsv")
         assert found["label"] == expected["label"] and set(found["seen"]) == {"no"}
         assert np.allclose(scores(found), scores(expected), atol=5e-3), (source, model)
@@ -81,7 +92,9 @@ def test_reuse_equals_starting_afresh(run, album, noise):
 
 def test_named_boxes_give_channels_for_each_part(run, album):
     parts = {"left": (0, 0, 70, 120), "right": (70, -5, 160, 120)}
-    run.write("boxes.tsv", "id label x0 y0 x1 y1", [(name, part, *box) for name, _ in album for part, box in parts.items()])
+    run.write(
+        "boxes.tsv", "id label x0 y0 x1 y1", [(name, part, *box) for name, _ in album for part, box in parts.items()]
+    )
     run("features photos -c thumbnail --crop boxes.tsv -o f.npz")
     assert list(run.json("inspect f.npz")["channels"]) == ["left.thumbnail", "right.thumbnail"]
     run("train-mkl f.npz --labels train.tsv --combine average -o m.npz")

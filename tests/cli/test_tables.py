@@ -44,7 +44,9 @@ def test_every_method_classifies(run, tables, options):
     assert judged(run, options)["accuracy"] >= 0.7
 
 
-@pytest.mark.parametrize("options", ["regress", "regress --combine bandwidths", "regress --solver libsvm -C 10", "rank", "rank --penalty l1"])
+@pytest.mark.parametrize(
+    "options", ["regress", "regress --combine bandwidths", "regress --solver libsvm -C 10", "rank", "rank --penalty l1"]
+)
 def test_numeric_tasks(run, tables, options):
     assert judged(run, f"--task {options}", "values")["kendall_tau"] > 0.75
 
@@ -56,7 +58,11 @@ def test_ordinal_pairs_and_novelty(run, tables):
     run.write("test.tsv", "id value", grades[60:])
     assert judged(run, "--task ordinal", "values")["mae"] < 2.5
     for name, rows in (("train.tsv", range(60)), ("test.tsv", range(60, 90))):
-        run.write(name, "better worse", [(f"r{a}", f"r{b}") for a in rows for b in rows if x[a, 0] > x[b, 0] and (a + b) % 5 == 0])
+        run.write(
+            name,
+            "better worse",
+            [(f"r{a}", f"r{b}") for a in rows for b in rows if x[a, 0] > x[b, 0] and (a + b) % 5 == 0],
+        )
     assert judged(run, "--task rank", "values")["pair_accuracy"] > 0.85
     run.write("train.tsv", "id", [[f"r{row}"] for row in range(60) if y[row] == 0])
     run.write("test.tsv", "id label", [(f"r{row}", "novel" if y[row] else "normal") for row in range(60, 90)])
@@ -113,7 +119,9 @@ def test_foreign_matrices_give_libsvms_scores(run, blobs, layout):
         np.save(train, gram[:60, :60])
         np.save(test := "test.npy", gram[60:, :60])
         Path("train.tsv").write_text("\n".join(map(str, labels[:60])))
-    run(f"train-mkl {train} --labels train.tsv -C 2 --combine sum --gap 1e-6 {'--distances' * (layout == 'distances')} -o m.npz")
+    run(
+        f"train-mkl {train} --labels train.tsv -C 2 --combine sum --gap 1e-6 {'--distances' * (layout == 'distances')} -o m.npz"
+    )
     table = run.table(f"classify {test} --model m.npz {'--only test.tsv' * (layout != 'pair')}")
     reference = SVC(kernel="precomputed", C=2, tol=1e-7).fit(gram[:60, :60], labels[:60])
     assert np.allclose(np.array(table["score"], float), np.abs(reference.decision_function(gram[60:, :60])), atol=1e-3)
@@ -153,9 +161,20 @@ BAD = [
 @pytest.mark.parametrize(("line", "code", "cause"), BAD)
 def test_bad_input_is_named_and_loses_nothing(run, tables, line, code, cause):
     run("train-mkl k.npz --labels train.tsv --combine average -C 1 -o m.npz")
-    for name, rows in {"absent": ["r0 a", "zz b"], "twice": ["r0 a", "r0 b"], "one": ["r0 a", "r1 a"], "rows": ["0 a", "1 b"], "from1": ["1 a", "2 b"]}.items():
+    for name, rows in {
+        "absent": ["r0 a", "zz b"],
+        "twice": ["r0 a", "r0 b"],
+        "one": ["r0 a", "r1 a"],
+        "rows": ["0 a", "1 b"],
+        "from1": ["1 a", "2 b"],
+    }.items():
         run.write(f"{name}.tsv", "id label", map(str.split, rows))
-    for name, matrix in {"nan": [[1, np.nan], [np.nan, 1]], "wide": np.ones((2, 3)), "skew": [[1, 0.5], [0, 1]], "good": np.eye(2)}.items():
+    for name, matrix in {
+        "nan": [[1, np.nan], [np.nan, 1]],
+        "wide": np.ones((2, 3)),
+        "skew": [[1, 0.5], [0, 1]],
+        "good": np.eye(2),
+    }.items():
         np.save(name, matrix)
     Path("cut.npz").write_bytes(Path("k.npz").read_bytes()[:-40])
     Path("empty").touch()
@@ -165,7 +184,9 @@ def test_bad_input_is_named_and_loses_nothing(run, tables, line, code, cause):
 
 
 def test_an_unfinished_fit_is_reported(run, tables):
-    assert "did not converge" in run("train-mkl k.npz --labels train.tsv --combine bandwidths --iterations 1 -C 1 -o m.npz")
+    assert "did not converge" in run(
+        "train-mkl k.npz --labels train.tsv --combine bandwidths --iterations 1 -C 1 -o m.npz"
+    )
     assert not run.json("inspect m.npz")["problems"][0]["converged"]
 
 
@@ -184,6 +205,9 @@ def test_splits_keep_groups_whole(run, sizes):
     run.write("all.tsv", "id label group", [(f"r{row}", row % 3, row // 6 if row < 24 else "") for row in range(60)])
     run(f"split all.tsv {sizes} --repeats 2 -o s")
     for folder in Path("s").iterdir():
-        train, test = ([line.split("\t") for line in (folder / name).read_text().splitlines()[2:]] for name in ("train.tsv", "test.tsv"))
+        train, test = (
+            [line.split("\t") for line in (folder / name).read_text().splitlines()[2:]]
+            for name in ("train.tsv", "test.tsv")
+        )
         assert not {row[2] or row[0] for row in train} & {row[2] or row[0] for row in test}
         assert (len(train), len(test)) == (15, 21) if "test" in sizes else len(train) + len(test) == 60

@@ -14,8 +14,15 @@ from mklseg.features.pyramid import pyramid_cells
 from mklseg.features.sift import Sift
 from mklseg.features.vocabulary import Design, fit_vocabulary
 
-RECIPES = {name: Recipe(kind(), encoders.Fisher(4, 8, balance=0.5) if hasattr(kind, "points") else None) for name, kind in DESCRIPTORS.items() if name != "network"}
-RECIPES |= {kind.__name__: Recipe(Sift((6,)), kind(16, 8)) for kind in (encoders.Words, encoders.SoftWords, encoders.Llc, encoders.Vlad)}
+RECIPES = {
+    name: Recipe(kind(), encoders.Fisher(4, 8, balance=0.5) if hasattr(kind, "points") else None)
+    for name, kind in DESCRIPTORS.items()
+    if name != "network"
+}
+RECIPES |= {
+    kind.__name__: Recipe(Sift((6,)), kind(16, 8))
+    for kind in (encoders.Words, encoders.SoftWords, encoders.Llc, encoders.Vlad)
+}
 
 
 @pytest.fixture(scope="module")
@@ -24,14 +31,22 @@ def extractor(photos):
 
 
 def test_a_mirror_image_has_reordered_features(extractor, photos):
-    plain, mirrored = extractor.describe([photos["astronaut"], ImageOps.mirror(photos["astronaut"])], lambda image: image)
+    plain, mirrored = extractor.describe(
+        [photos["astronaut"], ImageOps.mirror(photos["astronaut"])], lambda image: image
+    )
     for name in RECIPES:
         x, y = plain[name].astype(float), mirrored[name].astype(float)
         assert np.linalg.norm(reflect(x, extractor.mirror(name)) - y) < 0.2 * np.linalg.norm(x - y), name
 
 
 def test_odd_images_give_finite_features(extractor, noise):
-    images = [noise(1, 1), noise(900, 2), noise(3, 700), Image.new("RGB", (50, 40)), Image.new("RGB", (50, 40), "white")]
+    images = [
+        noise(1, 1),
+        noise(900, 2),
+        noise(3, 700),
+        Image.new("RGB", (50, 40)),
+        Image.new("RGB", (50, 40), "white"),
+    ]
     for vectors in extractor.describe(images, lambda image: image):
         for name, vector in vectors.items():
             assert np.isfinite(vector).all() and len(vector) == len(extractor.mirror(name)), name
@@ -40,7 +55,9 @@ def test_odd_images_give_finite_features(extractor, noise):
 @pytest.mark.parametrize("sigma", [0.5, 2, 9])
 def test_blur_equals_scipy(sigma):
     image = np.random.default_rng(0).random((20, 31), np.float32)
-    assert np.allclose(filters.blur(image, sigma), ndimage.gaussian_filter(image, sigma, mode="nearest", truncate=3), atol=1e-5)
+    assert np.allclose(
+        filters.blur(image, sigma), ndimage.gaussian_filter(image, sigma, mode="nearest", truncate=3), atol=1e-5
+    )
 
 
 def test_sift_equals_a_plain_implementation(photos):
@@ -52,7 +69,10 @@ def test_sift_equals_a_plain_implementation(photos):
     window = np.exp(-0.5 * ((np.arange(4)[:, None] - 1.5 + np.linspace(-1, 1, 17)[1:-1]) / 1.5) ** 2).mean(1)
     index = len(points.values) // 2
     x, y = points.positions[index] * 97 - 0.5
-    rows, columns = (window[:, None] * np.maximum(1 - np.abs(np.arange(97) - (c + 6 * (np.arange(4)[:, None] - 1.5))) / 6, 0) for c in (y, x))
+    rows, columns = (
+        window[:, None] * np.maximum(1 - np.abs(np.arange(97) - (c + 6 * (np.arange(4)[:, None] - 1.5))) / 6, 0)
+        for c in (y, x)
+    )
     expected = np.einsum("iy,jx,yxk->ijk", rows, columns, planes).ravel()
     expected = np.minimum(expected / np.linalg.norm(expected), 0.2)
     assert np.allclose(points.values[index], expected / np.linalg.norm(expected), atol=2e-3)
@@ -67,9 +87,14 @@ def test_words_and_fisher_vectors_equal_their_formulas(photos):
     counts = np.bincount(cdist(x, vocabulary.centres).argmin(1), minlength=20) / len(x)
     assert np.abs(words.pool(x, words.codes(x, vocabulary), cells, vocabulary) - counts).sum() < 0.02
 
-    vocabulary, fisher = fit_vocabulary(points, Sift().mirror(), Design(4, 10, mixture=True)), encoders.Fisher(4, 10, (1,))
+    vocabulary, fisher = (
+        fit_vocabulary(points, Sift().mirror(), Design(4, 10, mixture=True)),
+        encoders.Fisher(4, 10, (1,)),
+    )
     x = vocabulary.project(points)
-    shares = softmax(norm.logpdf(x[:, None], vocabulary.centres, vocabulary.deviations).sum(2) + np.log(vocabulary.priors), 1)
+    shares = softmax(
+        norm.logpdf(x[:, None], vocabulary.centres, vocabulary.deviations).sum(2) + np.log(vocabulary.priors), 1
+    )
     u = (x[:, None] - vocabulary.centres) / vocabulary.deviations
     sums = np.einsum("nk,nkd->kd", shares, np.dstack([u, (u**2 - 1) / 2**0.5]))
     sums = np.sign(sums) * np.abs(sums) ** 0.5

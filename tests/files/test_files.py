@@ -59,7 +59,9 @@ def test_label_files_as_people_save_them(tmp_path, content):
     assert (labels.ids, labels.column("label")) == (["a b/é.jpg", "c.jpg"], ["NA", "007"])
 
 
-@pytest.mark.parametrize("content", ["id,x,y,label\na,1.5,?,1\nb,2,3,0\n", "Title\nID;x;note;y;Label\na;1,5;hi;;1\n\nb;2;ho;3;0\n"])
+@pytest.mark.parametrize(
+    "content", ["id,x,y,label\na,1.5,?,1\nb,2,3,0\n", "Title\nID;x;note;y;Label\na;1,5;hi;;1\n\nb;2;ho;3;0\n"]
+)
 def test_tables_as_people_save_them(tmp_path, content):
     (path := tmp_path / "t.csv").write_text(content)
     source = read_source(str(path))

@@ -27,7 +27,11 @@ def test_measures_equal_their_formulas(kernel, seed):
     x, y = ((rng.random((n, width)) ** 6 * (rng.random((n, width)) < 0.6) * size).astype(np.float32) for n in (23, 9))
     x[3] = 0
     measure, flip = replace(Form(kernel).measure, tile=7, chunk=150), np.arange(width, 0, -1)
-    for found, other in ((pairwise(measure, x), x), (pairwise(measure, x, y), y), (pairwise(measure, x, flip=flip), reflect(x, flip))):
+    for found, other in (
+        (pairwise(measure, x), x),
+        (pairwise(measure, x, y), y),
+        (pairwise(measure, x, flip=flip), reflect(x, flip)),
+    ):
         expected = EXPECTED[kernel](x.astype(float), other.astype(float))
         assert np.allclose(found, expected, rtol=1e-5, atol=2e-6 * expected.max())
 
@@ -45,7 +49,9 @@ def gram(x, form):
 
 def test_finished_kernels():
     x = np.random.default_rng(0).normal(size=(30, 4)) @ np.triu(np.ones((4, 4))) + 1000
-    assert np.allclose(gram(x, Form("rbf"))[1], reference.rbf_kernel(x, gamma=30 * 29 / cdist(x, x, "sqeuclidean").sum()))
+    assert np.allclose(
+        gram(x, Form("rbf"))[1], reference.rbf_kernel(x, gamma=30 * 29 / cdist(x, x, "sqeuclidean").sum())
+    )
     centred = x - x.mean(0)
     whitened = centred @ np.linalg.inv(np.cov(x.T, bias=True)) @ centred.T
     assert np.allclose(gram(x, Form("poly", 1.0, 2, 0.5, "whiten"))[1], (whitened + 0.5) ** 2)

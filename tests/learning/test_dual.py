@@ -24,7 +24,11 @@ def sample(seed, count=40):
 @pytest.mark.parametrize("loss", LOSSES)
 def test_each_dual_equals_a_general_solver(loss, seed):
     kernel, values, grades = sample(seed, 12)
-    target = Target(grades, ("a", "b", "c")) if loss in ("one-vs-all", "one-vs-one", "joint") else Target(values if loss == "regress" else grades * 1.0)
+    target = (
+        Target(grades, ("a", "b", "c"))
+        if loss in ("one-vs-all", "one-vs-one", "joint")
+        else Target(values if loss == "regress" else grades * 1.0)
+    )
     for dual in LOSSES[loss](target, Options(C=2.0, nu=0.3)).duals.values():
         lift = np.array([dual.coefficients(unit, 12) for unit in np.eye(len(dual.rows))])
         q = np.einsum("afi,ij,bfj->ab", lift, kernel, lift)
@@ -70,10 +74,14 @@ def test_one_vs_one_votes_as_libsvm_does():
     kernel, _, grades = sample(0, 90)
     options = Options(combine="average", multiclass="one-vs-one", C=1.0, gap=1e-7)
     trained = fit_fixed(options, kernel[None, :60, :60].copy(), Target(grades[:60], ("a", "b", "c")), np.ones(1))
-    expected = SVC(kernel="precomputed", tol=1e-7).fit(kernel[:60, :60], grades[:60]).decision_function(kernel[60:, :60])
+    expected = (
+        SVC(kernel="precomputed", tol=1e-7).fit(kernel[:60, :60], grades[:60]).decision_function(kernel[60:, :60])
+    )
     assert np.allclose(trained.scores(kernel[None, 60:, :60]), expected, atol=1e-4)
 
 
 def test_graded_pairs_are_all_the_ordered_ones():
     values = np.random.default_rng(0).integers(0, 4, 25)
-    assert sorted(map(tuple, graded_pairs(values, 0))) == sorted(zip(*np.nonzero(values[:, None] > values), strict=True))
+    assert sorted(map(tuple, graded_pairs(values, 0))) == sorted(
+        zip(*np.nonzero(values[:, None] > values), strict=True)
+    )

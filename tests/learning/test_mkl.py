@@ -29,8 +29,14 @@ def problem(loss="one-vs-all", count=24, seed=0):
     x = rng.normal(size=(count, 3))
     values = x[:, 0] + 0.6 * x[:, 1] + 0.3 * rng.normal(size=count)
     grades = np.argsort(np.argsort(values)) * 3 // count
-    target = Target(grades, ("a", "b", "c")) if loss in ("one-vs-all", "one-vs-one", "joint") else Target(values if loss == "regress" else grades * 1.0)
-    distances = np.array([cdist(x[:, [k]], x[:, [k]], "sqeuclidean") + 0.1 * cdist(x, x, "sqeuclidean") for k in range(3)])
+    target = (
+        Target(grades, ("a", "b", "c"))
+        if loss in ("one-vs-all", "one-vs-one", "joint")
+        else Target(values if loss == "regress" else grades * 1.0)
+    )
+    distances = np.array(
+        [cdist(x[:, [k]], x[:, [k]], "sqeuclidean") + 0.1 * cdist(x, x, "sqeuclidean") for k in range(3)]
+    )
     data = {"grams": np.exp(-distances), "distances": distances, "features": Rows(x, x)}
     return list(LOSSES[loss](target, Options(C=2.0, nu=0.3)).duals.values()), data
 
@@ -41,7 +47,10 @@ def at(method, duals, data, weights):
 
 def check_gradient(method, duals, data, count):
     weights = np.random.default_rng(1).uniform(0.2, 0.6, count)
-    numeric = [(at(method, duals, data, weights + step).objective - at(method, duals, data, weights - step).objective) / 2e-5 for step in 1e-5 * np.eye(count)]
+    numeric = [
+        (at(method, duals, data, weights + step).objective - at(method, duals, data, weights - step).objective) / 2e-5
+        for step in 1e-5 * np.eye(count)
+    ]
     assert np.allclose(at(method, duals, data, weights).gradient, numeric, rtol=1e-4, atol=1e-4)
 
 
@@ -74,7 +83,15 @@ def test_convex_optimum_equals_a_general_solver(name, loss):
         point = at(method, duals, data["grams"], weights)
         return point.objective, point.gradient
 
-    best = minimize(objective, penalty.start(3), jac=True, method="SLSQP", bounds=[(1e-9, 1e3)] * 3, constraints=surface, options={"ftol": 1e-11})
+    best = minimize(
+        objective,
+        penalty.start(3),
+        jac=True,
+        method="SLSQP",
+        bounds=[(1e-9, 1e3)] * 3,
+        constraints=surface,
+        options={"ftol": 1e-11},
+    )
     fit = mkl.learn(method, duals, data["grams"], penalty.start(3))
     assert fit.converged and fit.convex
     assert fit.objective == pytest.approx(best.fun, rel=1e-4)
@@ -85,10 +102,14 @@ def test_working_set_and_plain_gradient_reach_the_same_optimum(penalty):
     duals, data = problem(count=420)
     stack, start = data["grams"], penalty.start(3)
     fast = mkl.learn_each(mkl.Method(penalty=penalty), duals[:1], stack, start)[0]
-    plain = mkl.learn_each(mkl.Method(penalty=penalty, accelerate=False, solver=solve_with_libsvm), duals[:1], stack, start)[0]
+    plain = mkl.learn_each(
+        mkl.Method(penalty=penalty, accelerate=False, solver=solve_with_libsvm), duals[:1], stack, start
+    )[0]
     assert fast.converged and plain.converged
     assert fast.objective == pytest.approx(plain.objective, rel=1e-3)
-    assert fast.objective == pytest.approx(at(mkl.Method(penalty=penalty), duals[:1], stack, fast.weights).objective, rel=1e-5)
+    assert fast.objective == pytest.approx(
+        at(mkl.Method(penalty=penalty), duals[:1], stack, fast.weights).objective, rel=1e-5
+    )
 
 
 def test_negative_weights_keep_the_kernel_definite():

@@ -28,7 +28,9 @@ def test_left_out_loss_equals_refitting(groups):
         system = np.block([[kernel[~held][:, ~held] + 0.1 * np.eye(count), np.ones((count, 1))], [np.ones(count), 0]])
         answer = np.linalg.solve(system, np.append(table[~held], 0))
         guesses[held] = kernel[held][:, ~held] @ answer[:-1] + answer[-1]
-    assert leave_one_out.evaluate(kernel, target, 0.1)[0] == pytest.approx(np.log(np.hypot(guesses - table, 0.05).mean()))
+    assert leave_one_out.evaluate(kernel, target, 0.1)[0] == pytest.approx(
+        np.log(np.hypot(guesses - table, 0.05).mean())
+    )
 
 
 @pytest.mark.parametrize("target", [CLASSES, Target(X[0, :, 0]), Target(X[0, :, 0], groups=np.arange(45) // 4)])

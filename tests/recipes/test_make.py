@@ -24,7 +24,9 @@ MAKEFILE = Path(__file__).parents[2] / "Makefile"
 
 def make(*arguments, code=0):
     """Run Make in the test's folder, with this interpreter's environment and no set-up."""
-    environment = {key: value for key, value in os.environ.items() if not key.startswith(("MAKE", "MFLAGS"))} | {"no_proxy": "127.0.0.1"}
+    environment = {key: value for key, value in os.environ.items() if not key.startswith(("MAKE", "MFLAGS"))} | {
+        "no_proxy": "127.0.0.1"
+    }
     Path("pyproject.toml").touch(exist_ok=True)
     command = ["make", "-f", MAKEFILE, f"VENV={sys.prefix}", "READY=ready", "--old-file=ready", *arguments]
     result = subprocess.run(command, capture_output=True, text=True, env=environment)
@@ -40,7 +42,15 @@ def test_the_demo_beats_chance_by_far(run):
 def test_an_experiment_redoes_only_what_changed(run, album, noise):
     folder = shutil.move("photos", "Zoë's $photos (1)")
     Path("c.toml").write_text('[channels.a]\ndescriptor = "phog"\n')
-    arguments = ("-j2", "caltech101", f"DATA={folder}", "CONFIG=c.toml", "TRAIN=4", "TEST=4", "METHODS=default single@a")
+    arguments = (
+        "-j2",
+        "caltech101",
+        f"DATA={folder}",
+        "CONFIG=c.toml",
+        "TRAIN=4",
+        "TEST=4",
+        "METHODS=default single@a",
+    )
     assert "mean kernel weights" in make(*arguments, "SPLITS=1")
     assert "bin/mklseg" not in make(*arguments, "SPLITS=1")
     more = make(*arguments, "SPLITS=2")
@@ -72,11 +82,23 @@ def test_the_download_is_checked(album, server):
 
 
 def test_ratings_from_parts_and_landmarks(run, album):
-    run.write("boxes.tsv", "id label x0 y0 x1 y1", [(name, part, x, 0, x + 70, 99) for name, _ in album for part, x in (("eye", 0), ("mouth", 70))])
+    run.write(
+        "boxes.tsv",
+        "id label x0 y0 x1 y1",
+        [(name, part, x, 0, x + 70, 99) for name, _ in album for part, x in (("eye", 0), ("mouth", 70))],
+    )
     run.write("marks.tsv", "id x", [(name, row + row % 2 / 4) for row, (name, _) in enumerate(album)])
     for name, start in (("train.tsv", 0), ("test.tsv", 1)):
         run.write(name, "id rating", [(album[row][0], row / 2) for row in range(start, 24, 2)])
-    text = make("ratings", "DATA=photos", "BOXES=boxes.tsv", "LANDMARKS=marks.tsv", "TRAIN_LIST=train.tsv", "TEST_LIST=test.tsv", "TARGET=rating")
+    text = make(
+        "ratings",
+        "DATA=photos",
+        "BOXES=boxes.tsv",
+        "LANDMARKS=marks.tsv",
+        "TRAIN_LIST=train.tsv",
+        "TEST_LIST=test.tsv",
+        "TARGET=rating",
+    )
     assert float(next(line for line in text.splitlines() if line.startswith("correlation")).split()[1]) > 0.9
 
 
