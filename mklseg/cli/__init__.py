@@ -35,9 +35,9 @@ class Command(click.Command):
             ctx.exit(0)
         except (DataError, OptionError, OSError, MemoryError) as error:
             named = isinstance(error, OSError) and error.filename
-            failure = click.ClickException(f"{error.filename}: {error.strerror}" if named else str(error))  # type: ignore[union-attr]
-            failure.exit_code = 2 if isinstance(error, OptionError) else 1
-            raise failure from None
+            message = f"{error.filename}: {error.strerror}" if named else str(error)  # type: ignore[union-attr]
+            click.echo(f"Error: {message}", err=True)
+            ctx.exit(2 if isinstance(error, OptionError) else 1)
 
 
 class Commands(Command, click.Group):

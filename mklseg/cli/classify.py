@@ -61,7 +61,8 @@ def _printed(values: np.ndarray, digits: int = 7) -> list[str]:
 def _class_columns(model: Model, scores: np.ndarray, top: int, calibrated: bool) -> dict[str, Any]:
     classes, order = np.array(model.decoder.classes), np.argsort(-scores, 1, kind="stable")
     chances = probabilities(scores, model.calibration) if calibrated and model.calibration is not None else None
-    rows, columns = np.arange(len(scores)), {}
+    rows = np.arange(len(scores))
+    columns: dict[str, Any] = {}
     for rank, chosen in enumerate(order.T[:top], 1):
         suffix = str(rank) if rank > 1 else ""
         columns |= {f"label{suffix}": classes[chosen], f"score{suffix}": _printed(scores[rows, chosen])}

@@ -92,7 +92,8 @@ def _model(archive: Archive) -> Description:
 
 
 def _rows(archive: Archive) -> Description:
-    stored, channels = archive.meta.get("channels", {}), {}
+    stored = archive.meta.get("channels", {})
+    channels: dict[str, dict[str, Any]] = {}
     for name in stored or archive.arrays:
         channels[name] = {"shape": archive[name].shape, "dtype": str(archive[name].dtype)}
         if stored:
@@ -101,7 +102,7 @@ def _rows(archive: Archive) -> Description:
     table = [
         [f"  {n}", "×".join(map(str, c["shape"])), c["dtype"], c.get("holds", ""), c.get("kernel", "")]
         for n, c in channels.items()
-    ]  # type: ignore[arg-type]
+    ]
     facts = {
         "rows": len(archive.arrays.get("ids", ())),
         "fitted_on": len(archive.mapping("fitted")),

@@ -73,7 +73,8 @@ def _warn(model: Model) -> None:
     if not report.converged.all():
         names = np.array(report.problems)[~report.converged]
         warnings.warn(
-            f"did not converge for {some(names)}: the gap is {report.gaps.max():.2g}; raise --iterations or --gap, or lower -C",
+            f"did not converge for {some(names)}: the gap is {report.gaps.max():.2g}; "
+            "raise --iterations or --gap, or lower -C",
             stacklevel=2,
         )
     if not report.weights.any(1).all():

@@ -35,7 +35,7 @@ class GeometricBlur:
         samples = []
         for share, count in RINGS:
             distance = share * self.radius / 2
-            blurred = pool(planes, *map(np.arange, planes.shape[:2]), gaussian(0.25 * distance + 0.7))
+            blurred = pool(planes, np.arange(len(planes)), np.arange(planes.shape[1]), gaussian(0.25 * distance + 0.7))
             for angle in 2 * np.pi * np.arange(count) / count:
                 dy, dx = (reach + round(round(distance * part, 6)) for part in (np.sin(angle), np.cos(angle)))
                 samples.append(blurred.take(rows + dy, 0).take(columns + dx, 1))

@@ -55,7 +55,7 @@ def _describe(
         for k in range(out.shape[1]):
             least = np.float32(1e9)
             for offset in offsets[starts[k] : starts[k + 1]]:
-                least = min(least, errors[offset])
+                least = min(least, np.float32(errors[offset]))
             out[n, k] = least * scale
     return out
 

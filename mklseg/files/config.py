@@ -95,7 +95,7 @@ class Config:
                         raise OptionError(f"needs an `encoding`: one of {some(ENCODINGS, 20)}")
                     kinds.append(lookup(ENCODINGS, table["encoding"], "encoding"))
                 settings.check_keys(table, ["descriptor", *["encoding"] * local, *settings.names(*kinds, Form)])
-                parts = [settings.build(kind, table) for kind in kinds]
+                parts: list[Any] = [settings.build(kind, table) for kind in kinds]
                 recipes[name] = Recipe(parts[0], parts[1] if local else None, sizing)
         return recipes
 

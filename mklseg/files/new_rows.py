@@ -85,7 +85,8 @@ def _check_kind(source: Source, name: str, channel: Channel, lineage: Lineage) -
     )
     if channel.signature != facts["signature"] or (channel.paired and not same_measure):
         raise DataError(
-            f"{source.name}: channel {name!r} does not match the model: it was made with other settings or columns; {_MISMATCH}"
+            f"{source.name}: channel {name!r} does not match the model: it was made with other settings or "
+            f"columns; {_MISMATCH}"
         )
 
 
@@ -133,7 +134,8 @@ def new_rows(sources: Sequence[Source], only: Labels | None, model: Model, linea
                         else "train with --features"
                     )
                     raise DataError(
-                        f"{source.name}: does not match the model: training row {found!r} is missing or has changed; {remedy}"
+                        f"{source.name}: does not match the model: training row {found!r} is missing or "
+                        f"has changed; {remedy}"
                     )
                 if channel.paired:
                     columns = found

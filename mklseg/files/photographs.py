@@ -19,7 +19,7 @@ _FILES = {
 
 def photographs() -> dict[str, Image.Image]:
     """Each photograph by its name."""
-    found = {}
+    found: dict[str, Image.Image] = {}
     for package, files in _FILES.items():
         spec = find_spec(package)
         assert spec is not None and spec.origin is not None

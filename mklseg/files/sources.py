@@ -77,7 +77,7 @@ def _foreign_ids(archive: Archive, member: str, count: int) -> list[str] | None:
 
 def _foreign_arrays(archive: Archive) -> dict[str, np.ndarray]:
     """The matrices in someone else's file. A stack of square ones is split, along its first axis or its last."""
-    found = {}
+    found: dict[str, np.ndarray] = {}
     for name, array in archive.arrays.items():
         if name in RESERVED or array.dtype.kind not in "fiub" or not array.size:
             continue

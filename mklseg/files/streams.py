@@ -26,15 +26,17 @@ def is_stream(name: str) -> bool:
 @contextmanager
 def reading(name: str) -> Iterator[IO[bytes]]:
     """Open a seekable input that is not empty. A pipe is copied to a temporary file first."""
-    with open(0 if name == "-" else name, "rb", closefd=name != "-") as source:
-        with tempfile.TemporaryFile() if is_stream(name) else source as file:
-            if file is not source:
-                shutil.copyfileobj(source, file, 1 << 20)
-            if file.seek(0, os.SEEK_END) == 0:
-                hint = "; did the command before this one fail?" if is_stream(name) else ""
-                raise DataError(f"{shown(name)}: is empty{hint}")
-            file.seek(0)
-            yield file
+    with (
+        open(0 if name == "-" else name, "rb", closefd=name != "-") as source,
+        tempfile.TemporaryFile() if is_stream(name) else source as file,
+    ):
+        if file is not source:
+            shutil.copyfileobj(source, file, 1 << 20)
+        if file.seek(0, os.SEEK_END) == 0:
+            hint = "; did the command before this one fail?" if is_stream(name) else ""
+            raise DataError(f"{shown(name)}: is empty{hint}")
+        file.seek(0)
+        yield file
 
 
 def check_output(name: str, inputs: Iterable[str | os.PathLike[str] | None] = (), binary: bool = False) -> None:

@@ -19,7 +19,7 @@ from mklseg.threads import each
 def check_finite(source: Source, name: str, channel: Channel, ids: Sequence[str]) -> None:
     """Refuse NaN and infinity, except for a table's missing values."""
     if (channel.paired or not channel.columns) and not np.isfinite(channel.values).all():
-        row = np.argmin(np.isfinite(channel.values).all(1))
+        row = int(np.argmin(np.isfinite(channel.values).all(1)))
         raise DataError(f"{source.name}: {name!r} holds NaN or infinity in row {ids[row]!r}; mend or drop that row")
 
 
@@ -68,7 +68,8 @@ def _of_source(source: Source, labels: Labels) -> TrainingRows:
     if foreign and source.columns is None and first.values.shape[1] != len(source.ids):
         rows, columns = first.values.shape
         raise DataError(
-            f"{source.name}: is {rows}×{columns}, but a training matrix must be square; for features see `mklseg features`"
+            f"{source.name}: is {rows}×{columns}, but a training matrix must be square; "
+            "for features see `mklseg features`"
         )
     rows = columns = source.rows(labels)
     ids = [source.ids[row] for row in rows]

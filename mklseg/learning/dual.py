@@ -87,8 +87,8 @@ class Dual:
 
     def compact(self) -> tuple["Dual", np.ndarray]:
         """This dual on only the training rows that it uses, and those rows."""
-        used, places = np.unique(self.rows if self.minus is None else [self.rows, self.minus], return_inverse=True)
-        places = places.astype(np.uint32).reshape(-1, len(self.rows))
+        used, inverse = np.unique(self.rows if self.minus is None else [self.rows, self.minus], return_inverse=True)
+        places = inverse.astype(np.uint32).reshape(-1, len(self.rows))
         return replace(self, rows=places[0], minus=None if self.minus is None else places[1]), used.astype(np.int64)
 
 

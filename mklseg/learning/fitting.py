@@ -19,7 +19,7 @@ from mklseg.learning.targets import Decoder, Target
 
 @dataclass(frozen=True)
 class Trained:
-    """`fits` has one entry for each set of weights. If not `bounded`, no variable is at C, so a larger C changes nothing."""
+    """`fits` has one entry for each set of weights. Unless `bounded`, a larger C would change nothing."""
 
     predictor: Predictor
     decoder: Decoder
@@ -49,7 +49,7 @@ def _trained(combination: Combination, problems: Problems, fits: dict[str, Fit],
 def _method(options: Options) -> Method:
     solver = solve
     if options.solver == "libsvm":
-        from mklseg.learning.libsvm_solver import solve_with_libsvm as solver  # type: ignore[assignment]
+        from mklseg.learning.libsvm_solver import solve_with_libsvm as solver
     extras = {"log_det": (options.log_det or 0) / 2, "definite": options.negative, "accelerate": solver is solve}
     return Method(options.combination, gap=options.gap, iterations=options.iterations, solver=solver, **extras)  # type: ignore[arg-type]
 

@@ -132,9 +132,8 @@ class Iterate:
     @cached_property
     def unit_step(self) -> float:
         """The multiple of the gradient that is as long as the weights, judged by the gains."""
-        return max(np.linalg.norm(self.weights), 1e-3) / max(
-            np.linalg.norm(self.gains), np.linalg.norm(self.gradient), 1e-30
-        )
+        weights, *slopes = (float(np.linalg.norm(part)) for part in (self.weights, self.gains, self.gradient))
+        return max(weights, 1e-3) / max(*slopes, 1e-30)
 
     @cached_property
     def gap(self) -> float:

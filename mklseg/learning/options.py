@@ -162,7 +162,7 @@ class Options:
             ),
             (
                 self.task == "novelty" and ((unconstrained and penalty != "gaussian") or self.path),
-                "novelty has no finite optimum under this penalty; drop --sigma and --path, and use l1, l2, lp or gaussian",
+                "novelty has no finite optimum here; drop --sigma and --path, and use l1, l2, lp or gaussian",
             ),
             (
                 self.task == "novelty" and self.learned and self.combine != "sum" and penalty in ("l2", "lp"),

@@ -1,6 +1,6 @@
 """Trained kernel machines, and their outputs on new rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -66,10 +66,11 @@ class Predictor:
     def __call__(self, data: Any) -> np.ndarray:
         """The outputs, (rows, outputs), for data between new rows and the training rows."""
         total = np.tile(self.biases, (row_count(data), 1))
+        terms: Iterable[tuple[np.ndarray, np.ndarray]]
         if type(self.combination) is Sum and len(self.weights) > 1:
             terms = ((data[m], self.weights[self.kernels, m]) for m in np.flatnonzero(self.weights.any(0)))
         elif type(self.combination) is Sum:  # plain NumPy spares `classify` the start-up of Numba
-            terms = iter([(np.tensordot(self.weights[0].astype(data.dtype), data, 1), np.ones(len(self.kernels)))])
+            terms = [(np.tensordot(self.weights[0].astype(data.dtype), data, 1), np.ones(len(self.kernels)))]
         else:
             terms = ((self.combination.kernel(d, data), self.kernels == k) for k, d in enumerate(self.weights))
         for kernel, factors in terms:

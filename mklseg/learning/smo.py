@@ -17,7 +17,7 @@ _FLAT = 1e-12
 
 @vectorised
 def _entries(
-    kernel: np.ndarray, v: int, rows: np.ndarray, outputs: np.ndarray, plain: bool, mixed: bool, buffer: np.ndarray
+    kernel: np.ndarray, v: np.int64, rows: np.ndarray, outputs: np.ndarray, plain: bool, mixed: bool, buffer: np.ndarray
 ) -> np.ndarray:
     """Row v of Q."""
     source = kernel[rows[v]]
@@ -81,8 +81,8 @@ def _pair_steps(
         step = min((residual[i] - residual[j]) / max(curve, _FLAT), room, stock)
         beta[i] = upper[i] if step == room else beta[i] + step
         beta[j] = lower[j] if step == stock else beta[j] - step
-        for u in (i, j):
-            full[u], empty[u] = _BLOCKED * (beta[u] >= upper[u]), _BLOCKED * (beta[u] <= lower[u])
+        for v in (i, j):
+            full[v], empty[v] = _BLOCKED * (beta[v] >= upper[v]), _BLOCKED * (beta[v] <= lower[v])
     return budget
 
 

@@ -105,7 +105,7 @@ def _better(trial: Trial, than: Trial) -> bool:
 
 
 def search(run: Callable[[Options], Trial], options: Options, first_cost: float) -> Trial:
-    """Walk C by factors of 10 from `first_cost` while the loss falls, then try each p; each only if it was not given."""
+    """Walk C by factors of 10 from `first_cost` while the loss falls, then try each p; each unless it was given."""
     free_power = options.penalty == "lp" and options.p is None
     best = run(replace(options, C=options.C or first_cost, p=2.0 if free_power else options.p))
     for factor in (10, 0.1) if options.C is None else ():

@@ -87,12 +87,14 @@ def main(
     names, sizes = np.unique(y, return_counts=True)
     if len(names) < 2 or sizes.min() < max(folds, 4):
         raise DataError(
-            f"{label_file or images}: needs two classes, each of {max(folds, 4)} images; the smallest is {some([names[sizes.argmin()]])}"
+            f"{label_file or images}: needs two classes, each of {max(folds, 4)} images; "
+            f"the smallest is {some([names[sizes.argmin()]])}"
         )
     x = np.array([row["thumbnail"] for row in new_describer("thumbnail").describe(album, ids, ["thumbnail"])], float)
     hashes = [album.hashes[name] for name in ids]
     groups = splits.merge_groups(hashes, labels.columns.get("group", hashes) if labels else hashes)
-    fold, errors = splits.folds(splits.codes(y), groups, folds, np.random.default_rng(seed)), {}
+    fold = splits.folds(splits.codes(y), groups, folds, np.random.default_rng(seed))
+    errors: dict[str, dict[str, Any]] = {}
     warnings.filterwarnings("ignore", module="sklearn")
     for name, make in CLASSIFIERS.items():
         guesses = y.copy()
@@ -106,7 +108,7 @@ def main(
         }
     rows = [
         [name, percent(found["overall"]), *map(percent, found["per_class"].values())] for name, found in errors.items()
-    ]  # type: ignore[arg-type, attr-defined]
+    ]
     write_text(
         output, to_json(errors) if as_json else "\n".join(aligned([["error rate", "overall", *names], *rows])) + "\n"
     )

@@ -26,7 +26,7 @@ def main(folder: Path) -> None:
         for image, name in rows:
             width, height = found[name].size
             side = int(height * rng.uniform(0.3, 0.45))
-            left, top = rng.integers(width - side), half * (height // 2) + rng.integers(height // 2 - side)
+            left, top = int(rng.integers(width - side)), half * (height // 2) + int(rng.integers(height // 2 - side))
             with writing(str(folder / "images" / image)) as file:
                 found[name].crop((left, top, left + side, top + side)).save(file, "PNG")
         write_text(str(folder / f"{part}.tsv"), format_table(["id", "label"], rows))

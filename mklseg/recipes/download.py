@@ -6,8 +6,8 @@ import tarfile
 import tempfile
 import urllib.request
 import zipfile
+from io import BufferedRandom
 from pathlib import Path
-from typing import IO
 
 import click
 
@@ -19,14 +19,14 @@ SHA256 = "331234750fc7f77520e50d9565e8b6907b03565e30320da1401130db08c61f91"
 _IMAGES = "101_ObjectCategories"
 
 
-def _fetch(url: str, checksum: str, file: IO[bytes]) -> None:
+def _fetch(url: str, checksum: str, file: BufferedRandom) -> None:
     try:
         with urllib.request.urlopen(url, timeout=60) as response:
             shutil.copyfileobj(response, file)
     except OSError as error:
         raise DataError(f"{url}: cannot download it ({error}); unpack a copy yourself and give DATA=…") from None
     file.seek(0)
-    if (found := hashlib.file_digest(file, "sha256").hexdigest()) != checksum:  # type: ignore[arg-type]
+    if (found := hashlib.file_digest(file, "sha256").hexdigest()) != checksum:
         raise DataError(f"{url}: the checksum is {found}, not {checksum}; the download is damaged, so try again")
 
 

@@ -130,5 +130,6 @@ def test_help_has_an_example(run, command):
 
 
 def test_the_first_help_imports_no_numpy():
-    code = "import sys; from mklseg.cli import main; main(['--help'], standalone_mode=False); assert 'numpy' not in sys.modules"
+    code = "import sys; from mklseg.cli import main; main(['-h'], standalone_mode=False)"
+    code += "; assert 'numpy' not in sys.modules"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True).returncode == 0

@@ -120,7 +120,8 @@ def test_foreign_matrices_give_libsvms_scores(run, blobs, layout):
         np.save(test := "test.npy", gram[60:, :60])
         Path("train.tsv").write_text("\n".join(map(str, labels[:60])))
     run(
-        f"train-mkl {train} --labels train.tsv -C 2 --combine sum --gap 1e-6 {'--distances' * (layout == 'distances')} -o m.npz"
+        f"train-mkl {train} --labels train.tsv -C 2 --combine sum --gap 1e-6 "
+        f"{'--distances' * (layout == 'distances')} -o m.npz"
     )
     table = run.table(f"classify {test} --model m.npz {'--only test.tsv' * (layout != 'pair')}")
     reference = SVC(kernel="precomputed", C=2, tol=1e-7).fit(gram[:60, :60], labels[:60])

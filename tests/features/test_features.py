@@ -67,7 +67,7 @@ def test_sift_equals_a_plain_implementation(photos):
     apart = (np.arctan2(dy, dx)[..., None] * 4 / np.pi - np.arange(8) + 4) % 8 - 4
     planes = np.hypot(dy, dx)[..., None] * np.maximum(1 - np.abs(apart), 0)
     window = np.exp(-0.5 * ((np.arange(4)[:, None] - 1.5 + np.linspace(-1, 1, 17)[1:-1]) / 1.5) ** 2).mean(1)
-    index = len(points.values) // 2
+    index = np.abs(points.positions - 0.5).sum(1).argmin()  # clear of the border, which repeats
     x, y = points.positions[index] * 97 - 0.5
     rows, columns = (
         window[:, None] * np.maximum(1 - np.abs(np.arange(97) - (c + 6 * (np.arange(4)[:, None] - 1.5))) / 6, 0)
@@ -84,8 +84,10 @@ def test_words_and_fisher_vectors_equal_their_formulas(photos):
     vocabulary = fit_vocabulary(points, Sift().mirror(), Design(20, 10))
     x = vocabulary.project(points)
     words = encoders.Words(20, 10, (1,))
-    counts = np.bincount(cdist(x, vocabulary.centres).argmin(1), minlength=20) / len(x)
-    assert np.abs(words.pool(x, words.codes(x, vocabulary), cells, vocabulary) - counts).sum() < 0.02
+    distances = cdist(x, vocabulary.centres)
+    nearest = distances <= distances.min(1, keepdims=True) + 1e-7  # blank patches tie
+    counts = (nearest / nearest.sum(1, keepdims=True)).mean(0)
+    assert np.abs(words.pool(x, words.codes(x, vocabulary), cells, vocabulary) - counts).sum() < 0.003
 
     vocabulary, fisher = (
         fit_vocabulary(points, Sift().mirror(), Design(4, 10, mixture=True)),

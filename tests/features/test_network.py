@@ -19,7 +19,8 @@ def test_a_model_in_a_folder_gives_channels(run, album, family):
     Path("tiny/preprocessor_config.json").write_text('{"image_mean": [0.4, 0.5, 0.6], "image_std": [0.2, 0.2, 0.2]}')
     common = 'descriptor = "network"\nmodel = "tiny"\nside = 56\n'
     Path("net.toml").write_text(
-        f'[channels.token]\n{common}[channels.inner]\n{common}layer = 1\noutput = "patches"\ngrid = 2\n[channels.hog]\ndescriptor = "hog"'
+        f'[channels.token]\n{common}[channels.inner]\n{common}layer = 1\noutput = "patches"\ngrid = 2\n'
+        '[channels.hog]\ndescriptor = "hog"'
     )
     from PIL import Image
 

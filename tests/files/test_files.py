@@ -80,7 +80,8 @@ def test_every_kind_of_image_loads_as_displayed(tmp_path):
         image.transpose(Image.Transpose.ROTATE_90).save(tmp_path / name, exif=exif)
     for stray in ("Thumbs.db", "notes.txt", "._a.png"):
         (tmp_path / stray).write_text("x")
-    assert len(found := find_images(str(tmp_path))) == 8
+    found = find_images(str(tmp_path))
+    assert len(found) == 8
     for path in found.values():
         assert check_image(path).size == (60, 40), path
         assert np.abs(np.asarray(load_image(path), int) - grey[..., None]).max() < 6, path

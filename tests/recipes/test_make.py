@@ -27,8 +27,10 @@ def make(*arguments, code=0):
     environment = {key: value for key, value in os.environ.items() if not key.startswith(("MAKE", "MFLAGS"))} | {
         "no_proxy": "127.0.0.1"
     }
-    Path("pyproject.toml").touch(exist_ok=True)
-    command = ["make", "-f", MAKEFILE, f"VENV={sys.prefix}", "READY=ready", "--old-file=ready", *arguments]
+    Path("pyproject.toml").touch()
+    shutil.copy(MAKEFILE, "Makefile")
+    Path("ready").touch()
+    command = ["make", f"VENV={sys.prefix}", "READY=ready", *arguments]
     result = subprocess.run(command, capture_output=True, text=True, env=environment)
     assert result.returncode == code, result.stdout + result.stderr
     return result.stdout + result.stderr

@@ -38,7 +38,7 @@ def command(
     right, guessed = wanted.column(target), found.column("label")
     if len(set(right)) > 1 and set(right).isdisjoint(guessed):
         raise DataError(
-            f"{wanted.name}: its labels, such as {some(right, 1)}, never meet those predicted, such as {some(guessed, 1)}"
+            f"{wanted.name}: its labels, like {some(right, 1)}, never meet those predicted, like {some(guessed, 1)}"
         )
     scores = class_scores(right, guessed)
     result = {"kind": "classes", "rows": len(right), **common.check_seen(found, allow_seen), **asdict(scores)}

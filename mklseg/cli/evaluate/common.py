@@ -49,7 +49,7 @@ def check_seen(predicted: Labels, allowed: bool) -> dict[str, int]:
     seen, copies = ([name for name, mark in marks.items() if mark.casefold() == kind] for kind in ("yes", "copy"))
     if seen and not allowed:
         raise DataError(
-            f"{predicted.name}: training saw {len(seen)} of these rows: {some(seen)}; test on others, or add --allow-seen"
+            f"{predicted.name}: training saw {len(seen)} test rows: {some(seen)}; test on others, or add --allow-seen"
         )
     if copies:
         options.note(f"{len(copies)} test rows are copies of training rows: {some(copies)}")

@@ -72,28 +72,27 @@ def _mean_weights(models: list[dict[str, Any]]) -> dict[str, float]:
     return dict(sorted(totals.items(), key=lambda item: -item[1]))
 
 
+def _figure(facts: dict[str, float], metric: str, sign: str = "") -> str:
+    factor, digits = (100, 2) if metric in _RATES else (1, 3)
+    mean = f"{factor * facts['mean']:{sign}.{digits}f}"
+    return mean if math.isnan(facts["deviation"]) else f"{mean} ± {factor * facts['deviation']:.{digits}f}"
+
+
 def _table(methods: dict[str, dict[str, Any]], metric: str, baseline: str) -> list[str]:
-    factor = 100 if metric in _RATES else 1
-
-    def shown_as(facts: dict[str, float], sign: str = "") -> str:
-        mean, deviation = (
-            f"{factor * facts[key]:{mark}.{2 if factor > 1 else 3}f}"
-            for key, mark in (("mean", sign), ("deviation", ""))
-        )
-        return mean if math.isnan(facts["deviation"]) else f"{mean} ± {deviation}"
-
-    rows = [
-        [
-            "",
-            "splits",
-            metric.replace("_", " ") + " (%)" * (factor > 1),
-            *[f"against {baseline}", "higher on"] * (len(methods) > 1),
-        ]
-    ]
+    heading = metric.replace("_", " ") + " (%)" * (metric in _RATES)
+    rows = [["", "splits", heading, *[f"against {baseline}", "higher on"] * (len(methods) > 1)]]
     for name, facts in methods.items():
-        paired = [shown_as(facts["difference"], "+"), facts["difference"]["higher"]] if "difference" in facts else []
-        rows.append([name, facts["splits"], shown_as(facts), *paired])
+        apart = facts.get("difference")
+        paired = [_figure(apart, metric, "+"), apart["higher"]] if apart else []
+        rows.append([name, facts["splits"], _figure(facts, metric), *paired])
     return aligned(rows)
+
+
+def _grid(methods: dict[str, dict[str, Any]], metric: str) -> list[str]:
+    """Methods named COLUMN@ROW, as a table."""
+    cells = {tuple(name.split("@", 1)): _figure(facts, metric) for name, facts in methods.items() if "@" in name}
+    columns, rows = (list(dict.fromkeys(key[k] for key in cells)) for k in (0, 1))
+    return aligned([["", *columns], *([row, *(cells.get((column, row), "") for column in columns)] for row in rows)])
 
 
 @click.command()
@@ -102,9 +101,12 @@ def _table(methods: dict[str, dict[str, Any]], metric: str, baseline: str) -> li
 @click.option(
     "--baseline", metavar="METHOD", help="Compare with this one, split by split.  [default: average, else the first]"
 )
+@click.option("--grid", is_flag=True, help="Set methods named COLUMN@ROW out in a table of their own.")
 @options.as_json
 @options.output
-def command(results: tuple[str, ...], metric: str | None, baseline: str | None, as_json: bool, output: str) -> None:
+def command(
+    results: tuple[str, ...], metric: str | None, baseline: str | None, grid: bool, as_json: bool, output: str
+) -> None:
     """Mean ± sample deviation over splits, and paired differences, from files that `evaluate --json` wrote.
 
     Name each file SPLIT/METHOD.json, METHOD/NUMBER.json or METHOD-NUMBER.json; a folder stands for all such files
@@ -128,7 +130,7 @@ def command(results: tuple[str, ...], metric: str | None, baseline: str | None, 
     for name in names:
         if not isinstance(contents[name].get(metric), int | float):
             raise DataError(
-                f"{name}: has no figure {metric!r}; it has {some((key for key in _METRICS if key in contents[name]), 8)}"
+                f"{name}: has no figure {metric!r}; it has {some(sorted(contents[name].keys() & _METRICS), 8)}"
             )
     values = {
         method: {split: contents[name][metric] for split, name in files.items()}
@@ -147,7 +149,10 @@ def command(results: tuple[str, ...], metric: str | None, baseline: str | None, 
         if method != baseline:
             apart = [figure - values[baseline][split] for split, figure in figures.items()]
             methods[method]["difference"] = {**_spread(apart), "higher": sum(step > 0 for step in apart)}
-    result, lines = {"metric": metric, "baseline": baseline, "methods": methods}, _table(methods, metric, baseline)
+    result = {"metric": metric, "baseline": baseline, "methods": methods}
+    lines = _table({name: facts for name, facts in methods.items() if not (grid and "@" in name)}, metric, baseline)
+    if grid:
+        lines = [*_grid(methods, metric), "", *lines]
     if weights := _mean_weights(models):
         result["weights"] = weights
         lines += [
