@@ -1,0 +1,1 @@
+"""Other people's programs, driven as their users would drive them."""

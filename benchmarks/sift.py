@@ -1,0 +1,17 @@
+"""dense SIFT at sizes 4, 6, 8 and 10 and step 4, on 102 Caltech-101 images."""
+
+from collections.abc import Iterator
+
+from benchmarks.common import Bench, timed, versus
+from benchmarks.peers import vlfeat
+from mklseg.features.picture import unit
+from mklseg.features.sift import Sift
+from mklseg.files.images import find_images, load_image
+
+
+def run(bench: Bench) -> Iterator[str]:
+    images = [unit(load_image(path).convert("L")) for path in list(find_images(str(bench.caltech)).values())[::30]]
+    ours, count = timed(lambda: sum(len(Sift(root=False).of_planes(image[None]).values) for image in images), 3)
+    theirs, other = timed(lambda: sum(len(vlfeat.dense_sift(image).values) for image in images), 3)
+    yield versus("VLFeat's fast mode, an image", ours / len(images), theirs / len(images))
+    yield f"{count} descriptors against its {other}"
