@@ -23,4 +23,5 @@ def run(bench: Bench) -> Iterator[str]:
             (f"kernels {config}-features.npz -o {config}-kernels.npz",),
         )
         features, kernels = (timed(lambda line=line: bench(*line, "--threads", 1))[0] / len(paths) for line in lines)
-        yield f"{config}: {1000 * features:.1f} + {1000 * kernels:.1f} ms an image, {(features + kernels) / peer:.2f} times VLFeat's"
+        share = (features + kernels) / peer
+        yield f"{config}: {1000 * features:.1f} + {1000 * kernels:.1f} ms an image, {share:.2f} times VLFeat's"

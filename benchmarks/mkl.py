@@ -12,7 +12,8 @@ from mklseg.files.training_rows import training_rows
 from mklseg.learning.preparing import Preparer
 
 CHANNELS = ("sift", "geometric-blur", "self-similarity", "gist", "phog180", "phog360", "colour", "texture")
-TRAIN = f"--labels splits/01/train.tsv --channels {','.join(CHANNELS)} --combine sum --penalty l1 --weights per-class -C 100"
+TRAIN = f"--labels splits/01/train.tsv --channels {','.join(CHANNELS)} "
+TRAIN += "--combine sum --penalty l1 --weights per-class -C 100"
 
 
 def training_kernels(bench: Bench) -> tuple[np.ndarray, np.ndarray]:

@@ -67,4 +67,4 @@ def run(bench: Bench) -> Iterator[str]:
         rows, target = _rows(bench, "sonar", 1, "train", Bank(tuple(np.geomspace(0.5, 20, widths)), (1, 2, 3)))
         seconds, model = timed(lambda rows=rows, target=target: train(rows, target, _SIMPLEX))
         count, state = len(model.report.names), "converged" if model.report.converged.all() else "DID NOT CONVERGE"
-        yield f"sonar, {count} kernels, built and trained: {seconds:.2f} s, {1000 * seconds / count:.2f} ms each, {state}"
+        yield f"sonar, {count} kernels built and used: {seconds:.2f} s, {1000 * seconds / count:.2f} ms each, {state}"

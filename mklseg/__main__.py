@@ -1,5 +1,5 @@
 """`python -m mklseg`."""
 
-from mklseg.cli import main
+from mklseg.cli import run
 
-main(prog_name="mklseg")
+run()

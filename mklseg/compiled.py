@@ -4,19 +4,38 @@ A cached loop does not notice a change in another file, so compiled functions ca
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import numba
+from numba.core.caching import CompileResultCacheImpl, FunctionCache
+from numba.core.runtime import rtsys
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
+class _Entry(CompileResultCacheImpl):
+    def reduce(self, result: Any) -> tuple[Any, ...]:
+        """Leave out the modules of the library functions that a loop calls; only code on Python objects needs them."""
+        return (*super().reduce(result)[:-1], ())
+
+
+class _Cache(FunctionCache):
+    """Numba's own cache sets up the whole compiler before it loads anything, which takes as long as importing Numba."""
+
+    _impl_class = _Entry
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        with suppress(OSError):
+            return self._load_overload(signature, context)
+
+
 def _compile(function: F, fastmath: bool) -> F:
-    options = {"nogil": True, "error_model": "numpy", "fastmath": fastmath}
-    try:
-        return numba.njit(cache=True, **options)(function)
-    except RuntimeError:  # no folder is writable: compile in every process
-        return numba.njit(**options)(function)
+    loop = numba.njit(nogil=True, error_model="numpy", fastmath=fastmath)(function)
+    with suppress(RuntimeError):  # no folder is writable: compile in every process
+        loop._cache = _Cache(function)
+    return loop
 
 
 def compiled(function: F) -> F:

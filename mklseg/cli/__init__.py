@@ -1,5 +1,7 @@
 """The `mklseg` command. A subcommand's module, and NumPy with it, is imported only when that subcommand runs."""
 
+import atexit
+import gc
 import importlib
 import os
 import signal
@@ -58,6 +60,13 @@ class Commands(Command, click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
             formatter.write_dl(list(self.summaries.items()))
+
+
+def run() -> None:
+    """The program: `main`, in a process that is set up for short runs over large arrays."""
+    gc.set_threshold(100_000)  # imports make many objects and no garbage
+    atexit.register(gc.freeze)
+    main(prog_name="mklseg")
 
 
 @click.group(

@@ -1,6 +1,8 @@
 """Options and terminal output that several commands share."""
 
+import ctypes
 import functools
+import platform
 import sys
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
@@ -14,8 +16,12 @@ T = TypeVar("T")
 
 
 def _use_threads(ctx: click.Context, parameter: click.Parameter, count: int | None) -> None:
+    """Only heavy commands take --threads."""
     if count:
         set_threads(count)
+    if platform.libc_ver()[0] == "glibc":  # keep freed arrays up to 32 MB: mapping each afresh is slow
+        for setting, size in ((-3, 2**25), (-1, 2**28)):  # M_MMAP_THRESHOLD, M_TRIM_THRESHOLD
+            ctypes.CDLL(None).mallopt(setting, size)
 
 
 positive = click.FloatRange(0, min_open=True)

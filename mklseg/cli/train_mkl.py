@@ -207,6 +207,8 @@ def command(
     if form and all(channel.paired for source in sources for channel in source.channels.values()):
         raise OptionError(f"--{next(iter(form))} is for features, but these are kernels; give it to `mklseg kernels`")
     sources = chosen_channels(configured(named_apart(sources), tables, form), options.listed(channels))
+    if chosen.combine != "auto" and not chosen.mirror:  # spares reading half of every archive
+        sources = [replace(s, channels={n: replace(c, mirror=None) for n, c in s.channels.items()}) for s in sources]
     everything = Labels(sources[0].name, {"id": sources[0].ids}, list(range(len(sources[0].ids))))
     labels, wanted = target_of(labels or everything, chosen.task, target)
     rows = training_rows(sources, labels)

@@ -57,13 +57,13 @@ class Channel:
 
 
 def block(matrix: np.ndarray, rows: np.ndarray | slice, columns: np.ndarray | None) -> np.ndarray:
-    """A submatrix, gathered a few rows at a time, which is faster than `np.ix_` and holds no more."""
+    """A submatrix, gathered row by row, which is faster than `np.ix_` and holds no more."""
     if columns is None:
         return matrix[rows]
     rows = np.arange(len(matrix))[rows]
     out = np.empty((len(rows), len(columns)), matrix.dtype)
-    for start in range(0, len(rows), 32):
-        np.take(matrix[rows[start : start + 32]], columns, axis=1, out=out[start : start + 32], mode="clip")
+    for row, target in zip(rows.tolist(), out, strict=True):
+        matrix[row].take(columns, out=target, mode="clip")
     return out
 
 
