@@ -170,7 +170,7 @@ ratings: $(READY)
 	@test -n "$$TRAIN_LIST" -a -n "$$TEST_LIST" || { echo 'give TRAIN_LIST=... and TEST_LIST=...' >&2; exit 2; }
 	$(MKLSEG) features "$$DATA" -c $(if $(filter file,$(origin CONFIG)),ratings,"$$CONFIG") $(if $(BOXES),--crop "$$BOXES") \
 	  $(if $(wildcard $(rated)/features.npz),--reuse $(rated)/features.npz) $(threads) -o $(rated)/features.npz
-	$(MKLSEG) kernels $(rated)/features.npz --no-mirror $(threads) -o $(rated)/kernels.npz
+	$(MKLSEG) kernels $(rated)/features.npz $(threads) -o $(rated)/kernels.npz
 	$(if $(LANDMARKS),$(MKLSEG) features "$$LANDMARKS" -o $(rated)/landmarks.npz)
 	for target in $${TARGET:-value}; do \
 	  $(MKLSEG) train-mkl $(tables) --labels "$$TRAIN_LIST" --task regress --target "$$target" $(OPTIONS) $(threads) \

@@ -16,7 +16,7 @@ def run(bench: Bench) -> Iterator[str]:
     lists = [folder / "train.tsv", folder / "test.tsv"]
     (bench.work / "faces.tsv").write_text("".join(path.read_text() for path in lists))
     bench("features -c ratings --crop faces.tsv -o faces.npz", folder / "images")
-    bench("kernels faces.npz --no-mirror -o face-kernels.npz")
+    bench("kernels faces.npz -o face-kernels.npz")
     bench("kernels faces.npz -o face-grams.npz --fit-on", lists[0])
     source, (train, test) = read_source(str(bench.work / "face-grams.npz")), (read_labels(str(p)) for p in lists)
     stack = np.array([channel.values[:, source.rows(train)] for channel in source.channels.values()])
@@ -25,7 +25,7 @@ def run(bench: Bench) -> Iterator[str]:
         line = f"train-mkl face-kernels.npz --task regress --target {angle} --threads 1 -o model.npz --labels"
         ours = timed(lambda line=line: bench(line, lists[0]))[0]
         bench("classify face-kernels.npz --model model.npz -o predictions.tsv --only", lists[1])
-        error = bench.json(f"evaluate values predictions.tsv --target {angle} --truth", lists[1])["mae"]
+        error = bench.json(f"evaluate values predictions.tsv --target {angle}", "--truth", lists[1])["mae"]
         search = {"alphas": np.logspace(-4, 2, 7), "progress_bar": False}
         peer = MultipleKernelRidgeCV("precomputed", solver_params=search, fit_intercept=True, cv=folds, random_state=0)
         theirs = timed(lambda p=peer, a=angle: p.fit(stack[:, source.rows(train)], train.numbers(a)))[0]

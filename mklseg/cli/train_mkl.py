@@ -153,7 +153,10 @@ def _warn(model: Model) -> None:
 )
 @click.option("--nu", type=float, help="The share of training rows that novelty may reject.  [default: 0.1]")
 @click.option(
-    "--mirror", type=float, metavar="SHARE", help="How much mirror images count, 0 to 1.  [default: 0; auto validates]"
+    "--mirror",
+    type=float,
+    metavar="SHARE",
+    help="How much mirror images count, up to 1; -1 if they negate the target.  [default: 0; auto validates]",
 )
 @click.option(
     "--calibrate", is_flag=True, default=None, help="Validate even if nothing is open, to allow probabilities."

@@ -48,10 +48,14 @@ _BATCH = 16  # images that go through a network together
 
 @dataclass(frozen=True)
 class Sizing:
-    """Images are resized to about `size`² pixels. With `enlarge` off, smaller ones stay as they are."""
+    """Images are resized to about `size`² pixels. With `enlarge` off, smaller ones stay as they are.
+
+    A box to crop first grows on every side by the share `margin` of its width or height.
+    """
 
     size: int = 256
     enlarge: bool = True
+    margin: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -85,6 +89,10 @@ class Extractor:
         """The least side that images should be loaded at."""
         return max(getattr(recipe.descriptor, "side", recipe.sizing.size) for recipe in self.recipes.values())
 
+    @property
+    def sizing(self) -> Sizing:
+        return next(iter(self.recipes.values())).sizing
+
     def only(self, names: Iterable[str]) -> "Extractor":
         return replace(self, recipes={name: self.recipes[name] for name in names})
 
@@ -93,8 +101,7 @@ class Extractor:
         return recipe.encoder.mirror(self.vocabularies[name]) if recipe.encoder else recipe.descriptor.mirror()
 
     def _picture(self, image: Image.Image) -> Picture:
-        sizing = next(iter(self.recipes.values())).sizing
-        return Picture(image, sizing.size, sizing.enlarge)
+        return Picture(image, self.sizing.size, self.sizing.enlarge)
 
     def _hand_made(self, picture: Picture) -> dict[str, np.ndarray]:
         points = cache(lambda descriptor: descriptor.points(picture))

@@ -1,5 +1,6 @@
 """An image with the forms that descriptors share, and what descriptors return."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -66,6 +67,20 @@ class Picture:
     def squeezed(self, height: int, width: int, mode: str = "L") -> np.ndarray:
         """The source at exactly this size, whatever its aspect, in [0, 1]."""
         return unit(self.source.convert(mode).resize((width, height), Image.Resampling.BICUBIC, reducing_gap=3))
+
+
+def crop(image: Image.Image, box: Sequence[float], margin: float = 0.0) -> Image.Image:
+    """The pixels in a box that has grown by `margin` of its size. Where it overhangs the image, the border repeats."""
+    width, height = image.size
+    grown = np.add(box, margin * np.subtract(box, np.roll(box, 2)))
+    x0, y0, x1, y1 = np.clip(np.rint(grown), (-width, -height) * 2, (2 * width, 2 * height) * 2).astype(int).tolist()
+    x1, y1 = max(x1, x0 + 1), max(y1, y0 + 1)
+    left, top = min(max(x0, 0), width - 1), min(max(y0, 0), height - 1)
+    inside = image.crop((left, top, max(min(x1, width), left + 1), max(min(y1, height), top + 1)))
+    if inside.size == (x1 - x0, y1 - y0):
+        return inside
+    rows, columns = np.arange(y0, y1) - top, np.arange(x0, x1) - left
+    return Image.fromarray(np.asarray(inside).take(rows, 0, mode="clip").take(columns, 1, mode="clip"))
 
 
 def unit(image: Image.Image) -> np.ndarray:

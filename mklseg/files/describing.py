@@ -13,12 +13,13 @@ from PIL import Image
 from mklseg import settings
 from mklseg.errors import DataError, some
 from mklseg.features.extractor import Extractor
+from mklseg.features.picture import crop
 from mklseg.features.vocabulary import Vocabulary
 from mklseg.files.archive import Archive, read_archive
 from mklseg.files.boxes import Crops, check_inside, read_crops
 from mklseg.files.config import SHIPPED, Config, check_channel_name, config_path, read_config
 from mklseg.files.hashes import digest
-from mklseg.files.images import check_image, crop, find_images, load_image
+from mklseg.files.images import check_image, find_images, load_image
 from mklseg.files.labels import read_list
 from mklseg.files.photographs import generic_views
 from mklseg.kernels.forms import Form
@@ -38,10 +39,10 @@ class Album:
     def parts(self) -> list[str]:
         return self.crops.parts if self.crops else [""]
 
-    def load(self, name: str, part: str, side: int) -> Image.Image:
+    def load(self, name: str, part: str, side: int, margin: float) -> Image.Image:
         if self.crops is None:
             return load_image(self.paths[name], side)
-        return crop(load_image(self.paths[name]), self.crops.boxes[name][part])
+        return crop(load_image(self.paths[name]), self.crops.boxes[name][part], margin)
 
 
 def open_album(folder: str, only: str | None = None, boxes: str | None = None) -> Album:
@@ -96,7 +97,7 @@ class Describer:
         parts = list(dict.fromkeys(part for part, _ in wanted.values()))
         extractor, side = self.extractor.only(dict.fromkeys(name for _, name in wanted.values())), self.extractor.side
         items = [(name, part) for name in ids for part in parts]
-        stream = extractor.describe(items, lambda item: album.load(*item, side))
+        stream = extractor.describe(items, lambda item: album.load(*item, side, extractor.sizing.margin))
         for _ in ids:
             found = {part: next(stream) for part in parts}
             yield {channel: found[part][name] for channel, (part, name) in wanted.items()}
@@ -145,8 +146,8 @@ def new_describer(name: str, fit_on: Album | None = None, seed: int = 0, rebuild
     config = Config(name, read_config(name).spelled_out())
     extractor = Extractor(config.recipes())
     if fit_on:
-        items = [(image, part) for image in fit_on.paths for part in fit_on.parts]
-        extractor = extractor.fitted(items, lambda item: fit_on.load(*item, extractor.side), seed)
+        items, margin = [(image, part) for image in fit_on.paths for part in fit_on.parts], extractor.sizing.margin
+        extractor = extractor.fitted(items, lambda item: fit_on.load(*item, extractor.side, margin), seed)
         return Describer(config, extractor, fitted=fit_on.hashes if extractor.vocabularies else {})
     keys = {channel: recipe.vocabulary_key for channel, recipe in extractor.recipes.items() if recipe.encoder}
     known = {} if rebuild or not keys else _shipped_vocabularies()

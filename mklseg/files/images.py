@@ -121,12 +121,4 @@ def load_image(path: Path, side: int | None = None) -> Image.Image:
     return image.convert("RGB")
 
 
-def crop(image: Image.Image, box: tuple[float, ...]) -> Image.Image:
-    """The pixels in a box. Where it overhangs, by up to the image's own size, the border repeats."""
-    width, height = image.size
-    x0, y0, x1, y1 = np.clip(np.rint(box), (-width, -height) * 2, (2 * width, 2 * height) * 2).astype(int)
-    rows, columns = np.arange(y0, max(y1, y0 + 1)), np.arange(x0, max(x1, x0 + 1))
-    return Image.fromarray(np.asarray(image).take(rows, 0, mode="clip").take(columns, 1, mode="clip"))
-
-
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # twice that size is still an error

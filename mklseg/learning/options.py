@@ -129,7 +129,7 @@ class Options:
             (not self.gap > 0, "--gap must be above 0"),
             (self.folds < 2, "--folds must be at least 2"),
             (not 0 < self.nu < 1, "--nu must lie between 0 and 1"),
-            (self.mirror is not None and not 0 <= self.mirror <= 1, "--mirror must lie between 0 and 1"),
+            (self.mirror is not None and not -1 <= self.mirror <= 1, "--mirror must lie between -1 and 1"),
             (
                 self.mirror and self.combine != "auto" and self.combination.needs != "grams",
                 "--mirror works with sums of kernels only",

@@ -129,9 +129,10 @@ class _Training:
         from mklseg.learning.leave_one_out import evaluate, sample_rows
 
         rows = sample_rows(self.target, self.options.seed)
-        averages = [restricted(self.preparer("grams", mirror).data.mean(0)[None], rows)[0] for mirror in _MIRRORS]
+        shares = _MIRRORS if self.target.classes else (*_MIRRORS, -1.0)  # a mirror negates an angle such as pan
+        averages = [restricted(self.preparer("grams", share).data.mean(0)[None], rows)[0] for share in shares]
         losses = each(lambda kernel: evaluate(kernel, self.target.take(rows))[0], averages)
-        return _MIRRORS[int(np.argmin(losses))]
+        return shares[int(np.argmin(losses))]
 
     def automatic(self, options: Options) -> Trial:
         """Try the average, and the rules that may beat it, on the same folds."""
