@@ -34,11 +34,15 @@ def _rows(bench: Bench, name: str, split: int, part: str, bank: Bank) -> tuple[d
     return {key: replace(c.take(source.rows(labels)), bank=bank) for key, c in source.channels.items()}, target
 
 
-def _solver(prepared: Prepared, target: Target, options: Options) -> tuple[float, float]:
-    seconds, found = timed(
-        lambda: fitting.fit_path(options.checked(), prepared.data, prepared.names, target, [None]), 3
-    )
-    return seconds, next(iter(found[0].fits.values())).objective
+def _beside_spg(bench: Bench, prepared: Prepared, target: Target) -> str:
+    ours, found = timed(lambda: fitting.fit_path(_SIMPLEX.checked(), prepared.data, prepared.names, target, [None]), 3)
+    fit = next(iter(found[0].fits.values()))
+    # SPG-GMKL's weights add up to some s. At this s, and with C/s, its problem is ours and its objective J/s + s²/2.
+    total = (np.abs(fit.solutions[0].beta).sum() - fit.objective) ** (1 / 3)
+    spg.write_kernels(bench.work / "spg", prepared.data)
+    theirs, value = spg.solve(bench.spg, bench.work / "spg", len(prepared.data), target.values == 1, 100 / total)
+    objective = (value - total**2 / 2) * total
+    return versus(f"  objectives {objective:.1f} and our {fit.objective:.1f}; SPG-GMKL's solver", ours, theirs)
 
 
 def run(bench: Bench) -> Iterator[str]:
@@ -58,11 +62,7 @@ def run(bench: Bench) -> Iterator[str]:
         yield f"{name}: {spread(rates)}%, keeping {np.mean(kept):.1f} of {len(model.report.names)} kernels"
         if bench.spg:
             rows, target = _rows(bench, name, 1, "train", bank)
-            prepared = Preparer(rows, "trace")("grams")
-            spg.write_kernels(bench.work / "spg", prepared.data)
-            theirs, value = spg.solve(bench.spg, bench.work / "spg", len(prepared.data), target.values == 1, 100)
-            ours, objective = _solver(prepared, target, replace(_SIMPLEX, sigma=(1.0,)))
-            yield versus(f"  at σ = 1, objectives {value:.2f} and our {objective:.2f}; SPG-GMKL's solver", ours, theirs)
+            yield _beside_spg(bench, Preparer(rows, "trace")("grams"), target)
     for widths in (18, 38, 79, 161):
         rows, target = _rows(bench, "sonar", 1, "train", Bank(tuple(np.geomspace(0.5, 20, widths)), (1, 2, 3)))
         seconds, model = timed(lambda rows=rows, target=target: train(rows, target, _SIMPLEX))

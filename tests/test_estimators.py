@@ -39,6 +39,7 @@ def test_bandwidths_keep_five_useful_features_among_a_hundred():
     assert learned.score(x[400:], y[400:]) > plain.score(x[400:], y[400:]) + 0.1
 
 
+@pytest.mark.filterwarnings("ignore:the gap")  # the optimum is a kink, where the gradient does not vanish
 def test_a_projection_finds_a_planted_direction():
     x = np.random.default_rng(0).normal(size=(200, 6))
     model = MKLRegressor(combine="projection", dimensions=1, C=3).fit(x, np.tanh(x[:, 0] - x[:, 1]))

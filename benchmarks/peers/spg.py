@@ -15,10 +15,10 @@ def write_kernels(folder: Path, stack: np.ndarray) -> None:
 
 
 def solve(program: Path, folder: Path, count: int, positive: np.ndarray, cost: float) -> tuple[float, float]:
-    """The seconds in its solver alone, and its objective: the dual's value plus the sum of the weights."""
+    """The seconds in its solver alone, and its objective: the dual's value plus half the squared sum of weights."""
     (folder / "labels").write_text("".join("+1\n" if row else "-1\n" for row in positive))
     command = [program, *f"-s 0 -h 0 -m 2000 -a {count} -c {cost} -f 1 -g 1 -j 1 -l 1 -k kernels labels".split()]
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     patterns = (r"Time spent in solver: ([\d.]+)", r"(?:Obj|obj value)\s*=\s*([-\d.e+]+)")
-    seconds, value = (float(re.findall(pattern, done.stdout + done.stderr)[-1]) for pattern in patterns)
-    return seconds, abs(value)
+    seconds, value = (float(["nan", *re.findall(pattern, done.stdout + done.stderr)][-1]) for pattern in patterns)
+    return seconds, abs(value)  # NaN where it crashed

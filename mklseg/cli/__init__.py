@@ -18,7 +18,11 @@ COMMANDS = {
     "kernels": "Compare every row with every other, channel by channel.",
     "train-mkl": "Learn kernel weights and a predictor.",
     "classify": "Apply a model to kernels, features or images.",
+    "segment": "Divide images into regions, or label every pixel.",
+    "detect": "Find objects, with their boxes, poses and masks.",
     "evaluate": "Score predictions, and summarise splits.",
+    "merge": "Join the shards of a job.",
+    "report": "Show results on one HTML page, or as tables.",
     "inspect": "Describe any file of ours.",
 }
 
@@ -77,7 +81,7 @@ def run() -> None:
 )
 @click.version_option(package_name="mklseg")
 def main() -> None:
-    """Multiple kernel learning for image experiments.
+    """Multiple kernel learning, segmentation and detection for image experiments.
 
     \b
     Example:

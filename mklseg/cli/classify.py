@@ -9,6 +9,7 @@ import numpy as np
 
 from mklseg.cli import options
 from mklseg.errors import DataError, OptionError, about, some
+from mklseg.files.albums import open_album
 from mklseg.files.archive import Archive
 from mklseg.files.images import is_images
 from mklseg.files.labels import read_list
@@ -29,7 +30,7 @@ Found = tuple[list[str], list[list[str]], np.ndarray]  # ids, hashes by source, 
 def _from_images(folder: str, only: str | None, crop: str | None, model: Model, archive: Archive, output: str) -> Found:
     if "config" not in archive.meta:
         raise DataError(f"{archive.name}: cannot describe images; train it with --features, from features of images")
-    from mklseg.files.describing import open_album, stored_describer
+    from mklseg.files.describing import stored_describer
 
     describer, album = stored_describer(archive), open_album(folder, only, crop)
     check_output(output, album.paths.values())

@@ -9,6 +9,7 @@ import numpy as np
 
 from mklseg.cli import options
 from mklseg.errors import DataError, OptionError
+from mklseg.files.albums import open_album
 from mklseg.files.archive import read_archive, write_archive
 from mklseg.files.config import config_path, read_config
 from mklseg.files.images import is_images
@@ -54,7 +55,7 @@ def _from_images(
     seed: int,
     output: str,
 ) -> None:
-    from mklseg.files.describing import for_album, new_describer, open_album
+    from mklseg.files.describing import for_album, new_describer
 
     read_config(config).recipes()
     album = open_album(folder, only, crop)

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from mklseg.cli import options
-from mklseg.errors import DataError, some
+from mklseg.errors import DataError, OptionError, some
 from mklseg.files.hashes import digest
 from mklseg.files.images import find_images
 from mklseg.files.labels import Labels, read_list
@@ -26,6 +26,17 @@ def _of_folder(folder: str, images: dict[str, Path]) -> dict[str, list[str]]:
     return columns
 
 
+def _of_annotations(name: str, ids: list[str], required: bool) -> Labels:
+    from mklseg.files.annotations import read_annotations
+
+    labels = read_annotations(name, ids)
+    if absent := sorted(set(ids) - set(labels.ids)):
+        if required:
+            raise DataError(f"{name}: has no annotation for {some(absent)}; drop them from the list")
+        options.note(f"left out {len(absent)} images without an annotation: {some(absent)}")
+    return labels
+
+
 def _of_table(name: str, layout: Layout) -> dict[str, list[str]]:
     with reading(name) as file:
         table = table_from(file, name, layout)
@@ -41,28 +52,36 @@ def _of_table(name: str, layout: Layout) -> dict[str, list[str]]:
 
 @click.command()
 @click.argument("source", metavar="IMAGES|TABLE")
+@click.option(
+    "--annotations", metavar="PATH", help="Boxes: a folder of VOC XML or Caltech .mat, COCO JSON, or UIUC truth."
+)
 @options.only
 @options.table_layout
 @options.output
-def command(source: str, only: str | None, layout: Layout, output: str) -> None:
-    """List the ids and labels of a folder per class, or of a table.
+def command(source: str, annotations: str | None, only: str | None, layout: Layout, output: str) -> None:
+    """List the ids and labels of a folder per class or of a table, or the boxes in annotations.
 
     Identical image files share a `group`, so that `split` keeps them together.
 
     \b
     Examples:
       mklseg labels photos/ > all.tsv
+      mklseg labels JPEGImages/ --annotations Annotations/ --only trainval.txt > boxes.tsv
       mklseg labels sonar.csv --label-column -1 > all.tsv
     """
-    check_output(output, [source, only])
+    check_output(output, [source, only, annotations])
     wanted = read_list(only) if only else None
     if Path(source).is_dir():
         images = find_images(source)
         check_output(output, images.values())
         if wanted:
-            wanted.find_in(list(images), source)
-            images = {name: images[name] for name in wanted.ids}
-        columns = _of_folder(source, images)
+            pairs = list(images.items())
+            images = dict(pairs[place] for place in wanted.find_in(list(images), source))
+        if annotations:
+            return write_text(output, _of_annotations(annotations, list(images), bool(wanted)).text())
+        columns, wanted = _of_folder(source, images), None
+    elif annotations:
+        raise OptionError("--annotations needs the folder of images")
     else:
         columns = _of_table(source, layout)
     labels = Labels(shown(source), columns, list(range(1, len(columns["id"]) + 1))).unique()

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import click
 
+from mklseg.files.shards import Shard
 from mklseg.files.tables import Layout
 from mklseg.threads import set_threads
 
@@ -38,6 +39,27 @@ threads = click.option(
     callback=_use_threads,
     expose_value=False,
     help="Caps all threads.  [default: the cores this process may use]",
+)
+
+
+def _shard(ctx: click.Context, parameter: click.Parameter, text: str | None) -> Shard:
+    index, _, count = (text or "1/1").partition("/")
+    if not (index.isdecimal() and count.isdecimal() and 1 <= int(index) <= int(count)):
+        raise click.BadParameter("give I/N, with I from 1 to N")
+    return Shard(int(index), int(count))
+
+
+shard = click.option("--shard", metavar="I/N", callback=_shard, help="Do part I of N; `mklseg merge` joins the parts.")
+skip_bad = click.option("--skip-bad", is_flag=True, help="List unreadable images and leave them out.")
+
+
+def _pose(ctx: click.Context, parameter: click.Parameter, text: str | None) -> dict[str, float]:
+    entries = [entry.partition(":") for entry in listed([text or ""])]
+    return {name.casefold(): positive.convert(period, parameter, ctx) if period else 0.0 for name, _, period in entries}
+
+
+pose = click.option(
+    "--pose", metavar="COLUMN[:PERIOD],…", callback=_pose, help="Pose columns; an angle that wraps has a period."
 )
 
 

@@ -69,7 +69,7 @@ class Picture:
         return unit(self.source.convert(mode).resize((width, height), Image.Resampling.BICUBIC, reducing_gap=3))
 
 
-def crop(image: Image.Image, box: Sequence[float], margin: float = 0.0) -> Image.Image:
+def crop(image: Image.Image, box: Sequence[float] | np.ndarray, margin: float = 0.0) -> Image.Image:
     """The pixels in a box that has grown by `margin` of its size. Where it overhangs the image, the border repeats."""
     width, height = image.size
     grown = np.add(box, margin * np.subtract(box, np.roll(box, 2)))

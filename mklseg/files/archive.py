@@ -22,7 +22,16 @@ from mklseg.files.streams import reading, shown, writing
 VERSION = 1
 RESERVED = ("meta", "ids", "hashes", "columns", "column_hashes")  # members that are not channels
 _ALIGNMENT = 64
-_MAKERS = {"features": "features", "kernels": "kernels", "model": "train-mkl", "vocabularies": "features"}
+_MAKERS = {
+    "features": "features",
+    "kernels": "kernels",
+    "model": "train-mkl",
+    "vocabularies": "features",
+    "contours": "segment run",
+    "hierarchy": "segment run",
+    "parser": "segment train",
+    "detector": "detect train",
+}
 _DAMAGE = (zipfile.BadZipFile, zlib.error, struct.error, TokenError, EOFError, NotImplementedError, RuntimeError)
 
 
@@ -37,6 +46,7 @@ class Writer:
         """Open a member for its bytes in C order."""
         assert self._archive.fp is not None
         info = zipfile.ZipInfo(f"{name}.npy")
+        info.compress_type = self._archive.compression
         # 30 bytes of header, the name, our padding field's own 4 bytes and the ZIP64 field's 20 precede the data.
         padding = -(self._archive.fp.tell() + 30 + len(info.filename.encode()) + 24) % _ALIGNMENT
         info.extra = struct.pack("<HH", 0x6B6D, padding) + bytes(padding)
@@ -60,10 +70,10 @@ class Writer:
 
 
 @contextmanager
-def write_archive(name: str, kind: str, meta: Mapping[str, Any]) -> Iterator[Writer]:
+def write_archive(name: str, kind: str, meta: Mapping[str, Any], compress: bool = False) -> Iterator[Writer]:
     """Write an archive of this `kind`. After a failure it gets no directory, so that no reader takes it for whole."""
     with writing(name) as file:
-        archive = zipfile.ZipFile(file, "w")
+        archive = zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED)
         try:
             writer = Writer(archive)
             yield writer

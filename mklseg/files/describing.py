@@ -8,61 +8,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from mklseg import settings
-from mklseg.errors import DataError, some
+from mklseg.errors import DataError
 from mklseg.features.extractor import Extractor
-from mklseg.features.picture import crop
 from mklseg.features.vocabulary import Vocabulary
+from mklseg.files.albums import Album
 from mklseg.files.archive import Archive, read_archive
-from mklseg.files.boxes import Crops, check_inside, read_crops
 from mklseg.files.config import SHIPPED, Config, check_channel_name, config_path, read_config
 from mklseg.files.hashes import digest
-from mklseg.files.images import check_image, find_images, load_image
-from mklseg.files.labels import read_list
 from mklseg.files.photographs import generic_views
 from mklseg.kernels.forms import Form
-from mklseg.threads import each
-
-
-@dataclass(frozen=True)
-class Album:
-    """Checked images, with their content hashes and any boxes to crop."""
-
-    name: str
-    paths: dict[str, Path]
-    hashes: dict[str, str]
-    crops: Crops | None = None
-
-    @property
-    def parts(self) -> list[str]:
-        return self.crops.parts if self.crops else [""]
-
-    def load(self, name: str, part: str, side: int, margin: float) -> Image.Image:
-        if self.crops is None:
-            return load_image(self.paths[name], side)
-        return crop(load_image(self.paths[name]), self.crops.boxes[name][part], margin)
-
-
-def open_album(folder: str, only: str | None = None, boxes: str | None = None) -> Album:
-    """Find the images and read their headers. With `boxes` and no `only`, the boxes choose the images."""
-    paths, crops = find_images(folder), read_crops(boxes) if boxes else None
-    if wanted := read_list(only) if only else crops.rows.as_list() if crops else None:
-        wanted.find_in(list(paths), folder)
-        paths = {name: paths[name] for name in wanted.ids}
-    checked = dict(zip(paths, each(check_image, paths.values()), strict=True))
-    hashes = {name: facts.hash for name, facts in checked.items()}
-    if crops:
-        if absent := [name for name in paths if name not in crops.boxes]:
-            raise DataError(
-                f"{crops.rows.name}: has no box for {some(absent)}; add one, or narrow the images with --only"
-            )
-        check_inside(crops.rows, crops.corners, {name: facts.size for name, facts in checked.items()})
-        hashes = {
-            name: digest(f"{content}{sorted(crops.boxes[name].items())}".encode()) for name, content in hashes.items()
-        }
-    return Album(folder, paths, hashes, crops)
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,8 @@
 
 import os
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -75,19 +77,29 @@ class Facts:
     size: tuple[int, int]
 
 
-def _unreadable(path: Path, error: Exception) -> DataError:
-    cause = "it is not in a known image format" if isinstance(error, Image.UnidentifiedImageError) else error
-    return DataError(f"{path}: cannot read this image ({cause}); repair or remove it")
-
-
-def check_image(path: Path) -> Facts:
-    """Read an image's header, so that a bad file is refused before long work."""
+@contextmanager
+def opened(path: Path) -> Iterator[Image.Image]:
+    """An image whose header has been read. A failure to decode it inside the block names the file."""
     try:
-        with Image.open(path, formats=_formats()) as file:
-            turned = file.format != "TIFF" and file.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
-            return Facts(digest(path.read_bytes()), file.size[::-1] if turned else file.size)
+        # Given a path, Pillow maps an uncompressed TIFF into memory and scrambles it if it is also rotated.
+        with open(path, "rb") as stream, Image.open(stream, formats=_formats()) as file:
+            yield file
     except _UNREADABLE as error:
-        raise _unreadable(path, error) from None
+        cause = "it is not in a known image format" if isinstance(error, Image.UnidentifiedImageError) else error
+        raise DataError(f"{path}: cannot read this image ({cause}); repair or remove it") from None
+
+
+def check_image(path: Path, decode: bool = False) -> Facts:
+    """Read an image's header, so that a bad file is refused before long work. One that may be cut short is decoded."""
+    with opened(path) as file:
+        content, size = path.read_bytes(), file.size
+        # Asked for its EXIF, a PNG decodes itself, in case that comes last.
+        silent = file.format == "TIFF" or (file.format == "PNG" and b"eXIf" not in content and b"exif" not in content)
+        turned = not silent and file.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+        if decode or not content.endswith((b"\xff\xd9", b"IEND\xaeB`\x82")):
+            file.draft(None, (1, 1))
+            file.load()
+    return Facts(digest(content), size[::-1] if turned else size)
 
 
 def _formats() -> list[str]:
@@ -106,14 +118,10 @@ def _eight_bits(image: Image.Image) -> Image.Image:
 
 def load_image(path: Path, side: int | None = None) -> Image.Image:
     """Load an image upright, with transparency over white. A large JPEG may shrink, but not below `side` a side."""
-    try:
-        # Given a path, Pillow maps an uncompressed TIFF into memory and scrambles it if it is also rotated.
-        with open(path, "rb") as stream, Image.open(stream, formats=_formats()) as file:
-            if side:
-                file.draft(None, (side, side))
-            image = ImageOps.exif_transpose(file)
-    except _UNREADABLE as error:
-        raise _unreadable(path, error) from None
+    with opened(path) as file:
+        if side:
+            file.draft(None, (side, side))
+        image = ImageOps.exif_transpose(file)
     if image.mode.startswith(("I", "F")):
         image = _eight_bits(image)
     if image.has_transparency_data:

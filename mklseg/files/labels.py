@@ -1,6 +1,8 @@
 """Label files: text tables keyed by id. Any of them also serves as a list of ids."""
 
+import os
 import warnings
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -17,6 +19,7 @@ FROM_ZERO = "ids count from 0"  # a provenance line that survives when a split d
 _ALIASES = {"id": ("id", "file", "filename", "image", "image_id", "path"), "label": ("label", "class", "category")}
 _HEADINGS = {*_ALIASES["id"], *_ALIASES["label"], "better", "worse"}
 _TITLE_LINES = 50
+_YES = ("yes", "y", "true")
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,22 @@ class Labels:
             text.check_commas(Row(line, [cell]) for line, cell in zip(self.lines, cells, strict=True))
         return values
 
+    def flags(self, name: str) -> np.ndarray:
+        """A column of yes and no, which may be absent; an empty cell is no."""
+        cells = [cell.casefold() for cell in self.columns.get(name, [""] * len(self))]
+        for line, cell in zip(self.lines, cells, strict=True):
+            if cell not in (*_YES, "", "no", "n", "false") and text.number(cell) not in (0, 1):
+                raise DataError(f"{self.name}: line {line}: {name} is {cell!r}, but must be 0 or 1")
+        return np.array([cell in _YES or text.number(cell) == 1 for cell in cells], bool)
+
+    def narrowed(self, only: str | None) -> "Labels":
+        """The rows for the ids in the list `only`."""
+        if only is None:
+            return self
+        wanted = read_list(only)
+        keep = {self.ids[row] for row in wanted.find_in(self.ids, self.name, self.positional)}
+        return self.take([row for row, name in enumerate(self.ids) if name in keep])
+
     def take(self, rows: Sequence[int] | np.ndarray) -> "Labels":
         columns = {name: [cells[row] for row in rows] for name, cells in {"id": self.ids, **self.columns}.items()}
         return replace(self, columns=columns, lines=[self.lines[row] for row in rows], plain=False)
@@ -98,6 +117,9 @@ class Labels:
                 raise DataError(f"{self.name}: has {len(self)} rows and no ids, but {source} has {len(ids)} rows")
             return np.arange(len(ids))
         places = {name: place for place, name in enumerate(ids)}
+        if not numbered and places.keys().isdisjoint(self.ids):  # VOC's image sets leave the extensions out
+            stems = {os.path.splitext(name)[0]: place for name, place in places.items()}
+            places = stems if len(stems) == len(places) else places
         if absent := [name for name in self.ids if name not in places]:
             hint = "its rows count from 0" if numbered else f"its ids look like {ids[0]!r}"
             raise DataError(f"{self.name}: {source} has no row for id {some(absent)}; {hint}")
@@ -144,6 +166,8 @@ def _headless(lines: list[str]) -> tuple[list[str], list[Row]]:
             return ["id", "label"], rows
         if widths and min(widths) > 2:
             raise DataError("has no header with an `id` column; add one, or convert a table with `mklseg labels`")
+    if all(re.fullmatch(r"\d[\d_]* +(-1|0|1)", line.strip()) for line in lines if line.strip()):  # a VOC image set
+        return ["id", "label"], text.split_rows(lines, " ")
     return ["label"], text.split_rows(lines, "\t")
 
 

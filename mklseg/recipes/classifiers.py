@@ -17,7 +17,8 @@ from mklseg.cli import Command, options
 from mklseg.cli.text import aligned, percent, to_json
 from mklseg.errors import DataError, some
 from mklseg.estimators import MKLClassifier
-from mklseg.files.describing import new_describer, open_album
+from mklseg.files.albums import open_album
+from mklseg.files.describing import new_describer
 from mklseg.files.labels import read_labels
 from mklseg.files.streams import check_output, write_text
 from mklseg.learning import splits

@@ -26,21 +26,11 @@ def scoring(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-def narrowed(truth: Labels, only: str | None) -> Labels:
-    """The truth's rows for the ids in `only`."""
-    if only is None:
-        return truth
-    wanted = read_list(only)
-    wanted.find_in(truth.ids, truth.name, truth.positional)
-    keep = set(wanted.ids)
-    return truth.take([row for row, name in enumerate(truth.ids) if name in keep])
-
-
 def read_both(predictions: str, truth: str, only: str | None, output: str) -> tuple[Labels, Labels]:
     check_output(output, [predictions, truth, only])
     if [predictions, truth, only].count("-") > 1:
         raise OptionError("only one input can be standard input")
-    return read_labels(predictions), narrowed(read_labels(truth), only)
+    return read_labels(predictions), read_labels(truth).narrowed(only)
 
 
 def check_seen(predicted: Labels, allowed: bool) -> dict[str, int]:

@@ -12,7 +12,7 @@ from mklseg.files.training_rows import target_of, value_column
 from mklseg.metrics.values import roc_scores, value_scores
 
 _NORMAL = {"normal", "inlier", "yes", "true", "positive"}
-_ODD = {"novel", "novelty", "outlier", "anomaly", "abnormal", "background", "no", "false", "negative"}
+_ODD = {"novel", "novelty", "outlier", "anomaly", "abnormal", "background", "clutter", "no", "false", "negative"}
 
 
 def _positives(truth: Labels, column: str, positive: str | None) -> np.ndarray | None:

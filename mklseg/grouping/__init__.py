@@ -1,0 +1,1 @@
+"""Clustering, spectral methods, contours, hierarchies and fitting."""

@@ -1,0 +1,1 @@
+"""Detectors, and recognition with regions."""

@@ -1,0 +1,221 @@
+"""Every detector behind one interface: a first stage proposes boxes, and a second may rescore and refine them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol
+
+import numpy as np
+from PIL import Image
+
+from mklseg.errors import DataError, OptionError, lookup
+from mklseg.features.vocabulary import Vocabulary
+from mklseg.grouping.contours import Weights
+from mklseg.learning.model import Model
+from mklseg.learning.options import Options
+from mklseg.learning.splits import codes
+from mklseg.learning.targets import Target
+from mklseg.learning.training import train
+from mklseg.metrics.poses import Poses
+from mklseg.recognition.constellation import Constellation, train_constellation
+from mklseg.recognition.examples import Example, Found, as_scenes, from_crops, grown
+from mklseg.recognition.matching import train_intersection
+from mklseg.recognition.multiplicative import Family, train_family
+from mklseg.recognition.rescoring import Cropper, Rescorer, train_rescorer
+from mklseg.recognition.voting import Voters, train_voters
+from mklseg.recognition.windows import Extent, train_windows
+from mklseg.threads import each
+
+_CANDIDATES = 30  # of each class, for the second stage
+
+
+class Stage(Protocol):
+    def propose(self, image: Image.Image, count: int) -> Found: ...
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Each field is an option of `mklseg detect train`."""
+
+    method: str = "structured"
+    rescore: bool = True
+    C: float | None = None
+    min_size: float | None = None
+    cues: tuple[str, ...] = ("contour",)
+    pose: Poses = field(default_factory=Poses)
+    modes: int | None = None
+    non_parametric: bool = False
+    sharing: float = 1.0
+    parts: int = 4
+    views: int = 1
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Tools:
+    """What comes ready-made: the first stage's words, the contour network, and the channels for boxes and for poses."""
+
+    words: Vocabulary
+    contours: Weights
+    boxes: Cropper
+    poses: Cropper
+
+
+@dataclass(frozen=True)
+class Detector:
+    """`posers` are regressors, by pose column, that improve on the first stage's poses from the refined box."""
+
+    method: str
+    classes: tuple[str, ...]
+    stage: Stage
+    rescorer: Rescorer | None = None
+    cropper: Cropper | None = None
+    posers: dict[str, Model] = field(default_factory=dict)
+
+    @property
+    def columns(self) -> list[str]:
+        """What a detection has besides its box and score."""
+        if isinstance(self.stage, Constellation):
+            return [
+                *(f"part{k + 1}_{axis}" for k in range(len(self.stage.components[0].parts)) for axis in "xy"),
+                "view",
+            ]
+        return [*self.stage.columns.names] or ["mode"] if isinstance(self.stage, Family) else []
+
+    @property
+    def draws_masks(self) -> bool:
+        if isinstance(self.stage, Voters):
+            return self.stage.exemplars[0].shape is not None
+        return isinstance(self.stage, Family) and self.stage.shapes is not None
+
+    def detect(self, image: Image.Image, most: int = 10, near: int | None = None) -> Found:
+        """At most so many boxes of each class, best first. A family tries only the poses `near` that member's."""
+        count = max(_CANDIDATES, 2 * most)
+        found = (
+            self.stage.propose(image, count, near)
+            if isinstance(self.stage, Family)
+            else self.stage.propose(image, count)
+        )
+        found = (self.rescorer.refine(image, found) if self.rescorer else found).best(most, 0.3, 0.7)
+        if self.cropper and len(found.boxes):
+            channels = self.cropper.channels(self.cropper.describe(image, found.boxes))
+            found = replace(
+                found, columns=found.columns | {name: m.scores(channels)[:, 0] for name, m in self.posers.items()}
+            )
+        return found
+
+
+Trained = tuple[Stage, list[Found] | None]  # with the candidates in each training image, where they come cheaply
+
+
+def _extents(examples: Sequence[Example], plan: Plan, margin: float) -> list[Extent]:
+    count = max(example.classes.max(initial=0) for example in examples) + 1
+    return [Extent.of(grown(np.vstack([e.of(k) for e in examples]), margin), plan.min_size) for k in range(count)]
+
+
+def _windows(examples: Sequence[Example], plan: Plan, tools: Tools, room: float) -> Trained:
+    extents, structured = _extents(examples, plan, 0.08 * room), plan.method == "structured"
+    return train_windows(
+        examples, extents, tools.words, 0.08 * room, structured, plan.C or 1.0, plan.seed, _CANDIDATES // 2
+    )
+
+
+def _intersection(examples: Sequence[Example], plan: Plan, tools: Tools, room: float) -> Trained:
+    return train_intersection(examples, _extents(examples, plan, 0), tools.words, plan.C or 10.0, plan.seed)
+
+
+def _regions(examples: Sequence[Example], plan: Plan, tools: Tools, room: float) -> Trained:
+    return train_voters(examples, tools.contours, plan.cues, plan.seed)
+
+
+def _multiplicative(examples: Sequence[Example], plan: Plan, tools: Tools, room: float) -> Trained:
+    by_image = plan.non_parametric or not plan.pose.names
+    return train_family(
+        examples, plan.pose, 0.12 * room, plan.min_size, plan.modes, by_image, plan.sharing, plan.C or 3.0, plan.seed
+    ), None
+
+
+def _constellation(examples: Sequence[Example], plan: Plan, tools: Tools, room: float) -> Trained:
+    return train_constellation(examples, plan.parts, plan.views, plan.seed), None
+
+
+@dataclass(frozen=True)
+class Method:
+    """`takes` lists its options, `least` is how many objects a class needs, and `share` what its score counts for later."""
+
+    train: Callable[[Sequence[Example], Plan, Tools, float], Trained]
+    takes: tuple[str, ...]
+    least: int = 1
+    share: float = 0.3
+    mosaics: bool = True
+
+
+_SVM = ("rescore", "C", "min_size")
+METHODS = {
+    "structured": Method(_windows, _SVM),
+    "binary": Method(_windows, _SVM),
+    "intersection": Method(_intersection, _SVM),
+    "regions": Method(_regions, ("rescore", "cues", "masks", "draw"), 2, 0.1, False),
+    "multiplicative": Method(
+        _multiplicative, (*_SVM, "pose", "modes", "non_parametric", "sharing", "masks"), 5, mosaics=False
+    ),
+    "constellation": Method(_constellation, ("parts", "views", "positive", "draw"), mosaics=False),
+}
+
+
+def method_for(plan: Plan, **others: Any) -> Method:
+    """The method, once it is sure that the plan, and any `others` that are set, go with it."""
+    method = lookup(METHODS, plan.method, "method")
+    given = [name for name, value in vars(plan).items() if value != getattr(Plan(), name)]
+    for name in [*given, *(name for name, value in others.items() if value)]:
+        if name not in (*method.takes, "method", "seed"):
+            raise OptionError(
+                f"--{name.replace('_', '-')} does not go with --method {plan.method}".replace("--C", "-C")
+            )
+    return method
+
+
+def _posers(examples: Sequence[Example], plan: Plan, cropper: Cropper, rescorer: Rescorer) -> dict[str, Model]:
+    """They learn on the true boxes as the second stage would have placed them."""
+
+    def describe(example: Example) -> dict[str, np.ndarray]:
+        image, found = example.load(), Found(example.boxes, np.maximum(example.classes, 0))
+        return cropper.describe(image, rescorer.mover.moved(found, rescorer.cropper.describe(image, example.boxes)))
+
+    examples = [example for example in examples if len(example.boxes)]
+    parts, rows = each(describe, examples), np.concatenate([example.classes >= 0 for example in examples])
+    channels = cropper.channels({name: np.concatenate([part[name] for part in parts])[rows] for name in cropper.forms})
+    poses = np.vstack([np.asarray(example.poses) for example in examples])[rows]
+    groups = codes([e.group or e.name for e in examples]).repeat([len(e.boxes) for e in examples])[rows]
+    targets = {
+        name: Target(values, groups=groups)
+        for name, values in zip(plan.pose.names, poses.T, strict=True)
+        if np.ptp(values)
+    }
+    return {name: train(channels, target, Options(task="regress", seed=plan.seed)) for name, target in targets.items()}
+
+
+def train_detector(examples: Sequence[Example], classes: Sequence[str], plan: Plan, tools: Tools) -> Detector:
+    """`Example.classes` are places in `classes`."""
+    method = method_for(plan)
+    counts = np.bincount(np.concatenate([e.classes[e.classes >= 0] for e in examples]), minlength=len(classes))
+    if counts.min() < method.least:
+        raise DataError(
+            f"has too few objects: {counts.min()} of {classes[counts.argmin()]!r}, where {method.least} are needed"
+        )
+    room = 0.0 if from_crops(examples) else 1.0  # a crop shows no surroundings
+    examples = as_scenes(examples, plan.seed) if method.mosaics else examples
+    stage, candidates = method.train(examples, plan, tools, room)
+    detector = Detector(plan.method, tuple(classes), stage)
+    if not plan.rescore or "rescore" not in method.takes:
+        return detector
+    if candidates is None:
+        step = len(examples) // 150 + 1
+        candidates = each(
+            lambda k: Found() if k % step else stage.propose(examples[k].load(), _CANDIDATES), range(len(examples))
+        )
+    cropper = replace(tools.boxes, margin=room * tools.boxes.margin)
+    rescorer = train_rescorer(cropper, examples, candidates, classes, method.share, plan.seed)
+    if not plan.pose.names or any(plan.pose.periods) or plan.non_parametric:
+        return replace(detector, rescorer=rescorer)
+    cropper = replace(tools.poses, margin=room * tools.poses.margin)
+    return replace(detector, rescorer=rescorer, cropper=cropper, posers=_posers(examples, plan, cropper, rescorer))
