@@ -99,10 +99,10 @@ caltech101: $(READY) | $(images)
 	@$(MAKE) experiment $(if $(filter file,$(origin OUT)),OUT=runs/caltech101)
 
 CHANNELS ?= gb gb-dist self-similarity gist app-grey app-colour shape180 shape360
+combined := block-l1-1v1 block-l1 varma-ray-1v1 varma-ray average fixed-product alignment boost default
 lecture-table: $(READY) | $(images)
 	@$(MAKE) experiment $(if $(filter file,$(origin OUT)),OUT=runs/lecture) $(if $(filter file,$(origin CONFIG)),CONFIG=lecture) \
-	  METHODS='$(foreach c,$(CHANNELS),single-1nn@$c single-1v1@$c single@$c) block-l1-1v1 block-l1 varma-ray-1v1 \
-	  varma-ray average fixed-product alignment boost default' SUMMARY=--grid
+	  METHODS='$(foreach c,$(CHANNELS),single-1nn@$c single-1v1@$c single@$c) $(combined)' SUMMARY=--grid
 
 # Stamps change only when what follows them does; the second Make then sees what is out of date.
 experiment: $(READY) | $(images)

@@ -41,7 +41,8 @@ _HOMES = {
     "recognition.multiplicative": "Family Frame",
     "metrics.poses": "Poses",
     "recognition.parsing": "Parser Presence",
-    "recognition.rescoring": "Cropper Mover Rescorer",
+    "recognition.rescoring": "Mover Rescorer",
+    "recognition.cropping": "Cropper",
     "recognition.voting": "Exemplar Voters",
     "recognition.windows": "Extent Windows",
 }

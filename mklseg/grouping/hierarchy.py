@@ -14,7 +14,9 @@ from mklseg.grouping.trees import RegionTree, renumbered
 
 _LEAVES = 1000
 _VECTORS = 16
-P = dict(blur=0.7, orient=0.3, sigma=0.06, spectral=0.15, size=0.0, power=1.0)
+_SIGMA = 0.05  # the contour strength that weakens a link by a factor of e
+_SPECTRAL = 0.2  # the eigenvectors' share in a border's strength
+_SMALL = 0.001  # the share of the image at which a region's borders count half
 
 
 @compiled
@@ -109,12 +111,12 @@ def _oriented(contours: np.ndarray, borders: Borders) -> np.ndarray:
     course = np.array([borders.means(x * x - y * y), borders.means(2 * x * y)]) / (borders.means(x * x + y * y) + 1)
     ridge = np.array([(xx - yy).ravel()[borders.pixels[0]], xy.ravel()[borders.pixels[0]]])
     agreement = (course[:, borders.owners] * ridge).sum(0) / (np.hypot(*ridge) + 1e-9)
-    return borders.means(contours.ravel()[borders.pixels].max(0) * (1 + P["orient"] * np.minimum(agreement, 0)))
+    return borders.means(contours.ravel()[borders.pixels].max(0) * (1 + 0.3 * np.minimum(agreement, 0)))
 
 
 def local_tree(contours: np.ndarray) -> RegionTree:
     """The oriented watershed of a contour map, merged by local evidence alone."""
-    leaves = renumbered(basins(blur(contours, P["blur"])))
+    leaves = renumbered(basins(blur(contours, 0.7)))
     borders = borders_of(leaves)
     return merged(leaves, borders, _oriented(contours, borders), 5.0)
 
@@ -139,10 +141,9 @@ def hierarchy_of(contours: np.ndarray) -> Hierarchy:
     leaves = local_tree(contours).cut(_LEAVES)
     borders, areas = borders_of(leaves), np.bincount(leaves.ravel())
     local = _oriented(contours, borders)
-    links = border_affinity(borders, np.exp(-local / P["sigma"]) + 1e-6, len(areas))
+    links = border_affinity(borders, np.exp(-local / _SIGMA) + 1e-6, len(areas))
     values, vectors = smoothest(links + sparse.diags_array(4.0 * areas), _VECTORS + 1)
     scaled = vectors[:, 1:] / np.sqrt(np.maximum(values[1:], 1e-9))
     apart = np.linalg.norm(scaled[borders.pairs[:, 0]] - scaled[borders.pairs[:, 1]], axis=1)
-    spectral = apart / (apart + P.get("knee", 1.0))
-    strengths = ((1 - P["spectral"]) * local + P["spectral"] * spectral) ** P["power"]
-    return Hierarchy(merged(leaves, borders, strengths, P["size"] * leaves.size), contours, vectors)
+    strengths = (1 - _SPECTRAL) * local + _SPECTRAL * apart / (apart + 0.5)
+    return Hierarchy(merged(leaves, borders, strengths, _SMALL * leaves.size), contours, vectors)

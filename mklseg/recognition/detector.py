@@ -20,7 +20,8 @@ from mklseg.recognition.constellation import Constellation, train_constellation
 from mklseg.recognition.examples import Example, Found, as_scenes, from_crops, grown
 from mklseg.recognition.matching import train_intersection
 from mklseg.recognition.multiplicative import Family, train_family
-from mklseg.recognition.rescoring import Cropper, Rescorer, train_rescorer
+from mklseg.recognition.cropping import Cropper
+from mklseg.recognition.rescoring import Rescorer, train_rescorer
 from mklseg.recognition.voting import Voters, train_voters
 from mklseg.recognition.windows import Extent, train_windows
 from mklseg.threads import each
@@ -97,7 +98,7 @@ class Detector:
         )
         found = (self.rescorer.refine(image, found) if self.rescorer else found).best(most, 0.3, 0.7)
         if self.cropper and len(found.boxes):
-            channels = self.cropper.channels(self.cropper.describe(image, found.boxes))
+            channels = self.cropper.channels(self.cropper.of(image)(found.boxes))
             found = replace(
                 found, columns=found.columns | {name: m.scores(channels)[:, 0] for name, m in self.posers.items()}
             )
@@ -179,7 +180,7 @@ def _posers(examples: Sequence[Example], plan: Plan, cropper: Cropper, rescorer:
 
     def describe(example: Example) -> dict[str, np.ndarray]:
         image, found = example.load(), Found(example.boxes, np.maximum(example.classes, 0))
-        return cropper.describe(image, rescorer.mover.moved(found, rescorer.cropper.describe(image, example.boxes)))
+        return cropper.of(image)(rescorer.mover.moved(found, rescorer.cropper.of(image)(example.boxes)))
 
     examples = [example for example in examples if len(example.boxes)]
     parts, rows = each(describe, examples), np.concatenate([example.classes >= 0 for example in examples])
@@ -213,7 +214,7 @@ def train_detector(examples: Sequence[Example], classes: Sequence[str], plan: Pl
         candidates = each(
             lambda k: Found() if k % step else stage.propose(examples[k].load(), _CANDIDATES), range(len(examples))
         )
-    cropper = replace(tools.boxes, margin=room * tools.boxes.margin)
+    cropper = replace(tools.boxes, margin=room * tools.boxes.margin, contours=tools.contours)
     rescorer = train_rescorer(cropper, examples, candidates, classes, method.share, plan.seed)
     if not plan.pose.names or any(plan.pose.periods) or plan.non_parametric:
         return replace(detector, rescorer=rescorer)

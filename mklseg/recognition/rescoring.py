@@ -17,36 +17,14 @@ from mklseg.learning.splits import codes
 from mklseg.learning.targets import Target
 from mklseg.learning.training import train
 from mklseg.metrics.boxes import areas, overlaps
+from mklseg.recognition.cropping import Cropper
 from mklseg.recognition.examples import Example, Found
 from mklseg.threads import each
 
-_NEAR, _FAR, _OBJECTS = 1200, 1600, 1200  # the most boxes that are near an object, far from any, and on one
-P = {"wrong": 0.45, "ridge": 0.3, "first": 0.3, "C": 3.0, "mirror": 1.0, "turns": 3}
-
-
-@dataclass(frozen=True)
-class Cropper:
-    """Describes boxes by the channels of a config."""
-
-    extractor: Extractor
-    forms: Mapping[str, Form]
-    margin: float
-
-    def describe(self, image: Image.Image, boxes: np.ndarray) -> dict[str, np.ndarray]:
-        smaller = {0: image}
-
-        def cut(box: np.ndarray) -> Image.Image:
-            """From a halved image where that is still large enough, so that large boxes cost no more than small ones."""
-            level = max(int(np.log2(areas(box) ** 0.5 / self.extractor.side + 1e-9)), 0)
-            if level not in smaller:
-                smaller[level] = image.reduce(2**level)
-            return crop(smaller[level], box / 2**level, self.margin)
-
-        rows = list(self.extractor.describe(boxes, cut))
-        return {name: np.array([row[name] for row in rows]) for name in self.forms}
-
-    def channels(self, features: Mapping[str, np.ndarray]) -> dict[str, Channel]:
-        return {name: Channel(v, self.forms[name], mirror=self.extractor.mirror(name)) for name, v in features.items()}
+_NEAR, _FAR, _OBJECTS = 1200, 1400, 1000  # the most boxes that are near an object, far from any, and on one
+_WRONG, _RIGHT = 0.45, 0.8  # the IoU below which a box is a negative, and above which a positive
+_RIDGE, _TURNS = 5.0, 3
+_OBJECT_SIZE = 140  # pixels that a typical object has where its contours are found
 
 
 def _joined(features: Mapping[str, np.ndarray], lengths: np.ndarray) -> np.ndarray:
@@ -80,7 +58,7 @@ def _fit_mover(
         [np.sqrt(np.var(part, 0, dtype=np.float32).sum()) + 1e-6 for part in features.values()], np.float32
     )
     lengths *= len(lengths) ** 0.5
-    flips = [cropper.extractor.mirror(name) for name in features]
+    flips = [cropper.mirror(name) for name in features]
     if all(flip is not None for flip in flips):
         features = {
             n: np.vstack([v, reflect(v, np.asarray(f))]) for (n, v), f in zip(features.items(), flips, strict=True)
@@ -91,7 +69,7 @@ def _fit_mover(
     for label in np.unique(classes):
         rows, wanted = x[classes == label], steps[classes == label].astype(np.float32)
         rows -= (mean := rows.mean(0))
-        gram = rows @ rows.T + np.float32(P["ridge"]) * np.eye(len(rows), dtype=np.float32)
+        gram = rows @ rows.T + np.float32(_RIDGE) * np.eye(len(rows), dtype=np.float32)
         slopes = rows.T @ np.linalg.solve(gram, wanted - wanted.mean(0))
         weights[label] = np.vstack([slopes, wanted.mean(0) - mean @ slopes])
     return Mover(lengths, weights)
@@ -109,11 +87,12 @@ class Rescorer:
     def refine(self, image: Image.Image, found: Found) -> Found:
         """Move the candidates a few times, keeping fewer each time, and score them where they end."""
         found = replace(found, columns=found.columns | {"first": found.scores})
-        for turn in range(P["turns"] if len(found.boxes) else 0):
-            features = self.cropper.describe(image, found.boxes)
+        describe = self.cropper.of(image)
+        for turn in range(_TURNS if len(found.boxes) else 0):
+            features = describe(found.boxes)
             outputs = self.model.scores(self.cropper.channels(features))[np.arange(len(found.boxes)), found.classes + 1]
             found = replace(found, scores=outputs + self.share * found.columns["first"])
-            if turn < P["turns"] - 1:
+            if turn < _TURNS - 1:
                 most = max(np.bincount(found.classes).max() // (2 if turn else 3), 8)
                 likely = np.count_nonzero(found.scores > -0.7)
                 found = replace(found, boxes=self.mover.moved(found, features)).best(max(most, likely), 0.8)
@@ -130,10 +109,11 @@ def _chosen(examples: Sequence[Example], candidates: Sequence[Found], rng: np.ra
     """For each image, the boxes to learn from: its objects, boxes near them, and the most convincing mistakes."""
     objects = sum(np.count_nonzero(example.classes >= 0) for example in examples)
     wrong = [
-        f.take(np.flatnonzero((e.overlap(f.boxes) < P["wrong"]) & (e.overlap(f.boxes, -1) < 0.25)))
+        f.take(np.flatnonzero((e.overlap(f.boxes) < _WRONG) & (e.overlap(f.boxes, -1) < 0.25)))
         for e, f in zip(examples, candidates, strict=True)
     ]
-    floor = np.sort(np.concatenate([[-np.inf] * _FAR, *(found.scores for found in wrong)]))[-_FAR]
+    kinds = len(np.unique(np.concatenate([example.classes for example in examples])))
+    floor = np.sort(np.concatenate([[-np.inf] * _FAR, *(found.scores for found in wrong)]))[-min(_FAR, 300 + 3 * len(examples) * kinds + objects)]
     chosen = []
     for example, found in zip(examples, wrong, strict=True):
         own = example.boxes[example.classes >= 0]
@@ -153,10 +133,12 @@ def train_rescorer(
     share: float,
     seed: int,
 ) -> Rescorer:
+    typical = np.median(np.sqrt(areas(np.vstack([example.boxes for example in examples]))))
+    cropper = replace(cropper, scale=min(_OBJECT_SIZE / float(typical), 1.0))
     chosen = _chosen(examples, candidates, np.random.default_rng(seed))
     used = [k for k, boxes in enumerate(chosen) if len(boxes)]
-    parts = each(lambda k: cropper.describe(examples[k].load(), chosen[k]), used)
-    features = {name: np.concatenate([part[name] for part in parts]) for name in cropper.forms}
+    parts = each(lambda k: cropper.of(examples[k].load())(chosen[k]), used)
+    features = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     fits, classes, truths = [], [], []
     for k in used:
         own = np.vstack([examples[k].boxes[examples[k].classes >= 0], [-2, -2, -1, -1]])
@@ -169,9 +151,9 @@ def train_rescorer(
     mover = _fit_mover(
         cropper, {name: part[near] for name, part in features.items()}, label[near], steps[near], len(names)
     )
-    rows = np.flatnonzero((fit > 0.8) | (fit < P["wrong"]) | (fit == fit.min()))
+    rows = np.flatnonzero((fit > _RIGHT) | (fit < _WRONG) | (fit == fit.min()))
     groups = codes([examples[k].group or str(k) for k in used]).repeat([len(chosen[k]) for k in used])
-    target = Target(np.where(fit > max(0.8, fit.min()), label + 1, 0)[rows], ("", *names), groups[rows])
+    target = Target(np.where(fit > max(_RIGHT, fit.min()), label + 1, 0)[rows], ("", *names), groups[rows])
     channels = cropper.channels({name: part[rows] for name, part in features.items()})
-    model = train(channels, target, Options(combine="tuned-sum", C=P["C"], mirror=P["mirror"], seed=seed))
+    model = train(channels, target, Options(combine="tuned-sum", C=3.0, mirror=1.0, seed=seed))
     return Rescorer(cropper, model, mover, share)

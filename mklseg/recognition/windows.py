@@ -26,7 +26,8 @@ _BORDER = 2  # cells that a window may overhang by
 _MOST_CELLS = 500_000
 _KEPT_CELLS = 30_000_000  # of all training images together; the rest are made anew in each round
 _BACKGROUND = 0.25  # the IoU below which a box counts as no object
-P = {"cost": 1.0, "rounds": 8, "absent": 0.5}
+_ROUNDS = 8
+_ABSENT = 0.5  # the loss of missing an object, or of finding one in the background
 
 
 @dataclass(frozen=True)
@@ -166,13 +167,13 @@ class _Trainer:
     def _of_class(
         self, index: int, pyramid: dict[int, Cells], label: int, rng: np.random.Generator | None
     ) -> Iterator[Constraint]:
-        model, example, absent = self.model, self.examples[index], P["absent"]
+        model, example = self.model, self.examples[index]
         truths, unsure = (grown(example.of(k), model.margin) for k in (label, -1))
         levels = [
             min(pyramid, key=lambda k, box=box: abs(np.log(areas(box) ** 0.5 / SIDE / RATIO**k))) for box in truths
         ]  # type: ignore[misc]
         vectors = [model.vector(pyramid[level], box) for level, box in zip(levels, truths, strict=True)]
-        yield from (Constraint((index, k), vector, absent) for k, vector in enumerate(vectors))
+        yield from (Constraint((index, k), vector, _ABSENT) for k, vector in enumerate(vectors))
         if rng:
             rivals = self._random(pyramid, rng)
         else:  # the binary baseline only steers clear of its objects
@@ -226,7 +227,7 @@ def train_windows(
             model, mean=np.float32((mean + mirror.reflect(mean, feature_mirror(vocabulary))) / 2)
         )
     order = np.random.default_rng(seed).permutation(len(examples))
-    for turn in range(P["rounds"]):
+    for turn in range(_ROUNDS):
         added = 0
         for batch in np.array_split(
             order, 1 if turn == 0 else min(max(len(order) // 40, 4 if turn < 3 else 2), len(order))

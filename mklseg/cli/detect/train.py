@@ -20,7 +20,7 @@ from mklseg.recognition.bags import CUES
 from mklseg.recognition.detector import METHODS, Plan, Tools, method_for, train_detector
 from mklseg.recognition.multiplicative import Family
 from mklseg.metrics.poses import Poses
-from mklseg.recognition.rescoring import Cropper
+from mklseg.recognition.cropping import Cropper
 
 
 def _cropper(config: str) -> Cropper:

@@ -27,7 +27,7 @@ from mklseg.grouping.tokens import CUES
 from mklseg.plots import pictures
 from mklseg.threads import imap
 
-_USUAL_CUT = 0.25
+_USUAL_CUT = 0.3
 
 
 def _labels(found: Grouping) -> np.ndarray:
