@@ -3,12 +3,13 @@
 A cached loop does not notice a change in another file, so compiled functions call only their own file's.
 """
 
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar
 
 import numba
-from numba.core.caching import CompileResultCacheImpl, FunctionCache
+from numba.core.caching import CompileResultCacheImpl, FunctionCache, IndexDataCacheFile
 from numba.core.runtime import rtsys
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -27,8 +28,21 @@ class _Cache(FunctionCache):
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         rtsys.initialize(context)
+        self._select(signature, context.codegen())
         with suppress(OSError):
             return self._load_overload(signature, context)
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        self._select(signature, result.codegen)
+        with suppress(OSError):  # a full disk only costs time
+            self._save_overload(signature, result)
+
+    def _select(self, signature: Any, codegen: Any) -> None:
+        """Processes that share an index can swap each other's entries, so every signature and processor has its own."""
+        key, home = zlib.crc32(repr((signature, codegen.magic_tuple())).encode()), self._impl
+        self._cache_file = IndexDataCacheFile(
+            self.cache_path, f"{home.filename_base}-{key:08x}", home.locator.get_source_stamp()
+        )
 
 
 def _compile(function: F, fastmath: bool) -> F:

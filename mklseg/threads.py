@@ -5,23 +5,25 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
 from itertools import chain, islice
 from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
 
+from mklseg.resources import allowed_cores
+
 T = TypeVar("T")
 R = TypeVar("R")
 
 _budget: int | None = None
+_allowed = cache(allowed_cores)
 _local = threading.local()
 
 
 def thread_count() -> int:
     """The budget: what `set_threads` was given, else the cores this process may use."""
-    if _budget:
-        return _budget
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return _budget or _allowed()
 
 
 def set_threads(count: int) -> None:

@@ -27,12 +27,14 @@ _BATCH = 256  # images whose features are held at a time
 Found = tuple[list[str], list[list[str]], np.ndarray]  # ids, hashes by source, and the predictor's outputs
 
 
-def _from_images(folder: str, only: str | None, crop: str | None, model: Model, archive: Archive, output: str) -> Found:
+def _from_images(
+    folder: str, only: str | None, crop: str | None, skip_bad: bool, model: Model, archive: Archive, output: str
+) -> Found:
     if "config" not in archive.meta:
         raise DataError(f"{archive.name}: cannot describe images; train it with --features, from features of images")
     from mklseg.files.describing import stored_describer
 
-    describer, album = stored_describer(archive), open_album(folder, only, crop)
+    describer, album = stored_describer(archive), open_album(folder, only, crop, skip_bad=skip_bad)
     check_output(output, album.paths.values())
     if absent := {describer.channels[name][0] for name in model.inputs.channels} - set(album.parts):
         raise OptionError(f"{archive.name}: needs --crop with boxes for the parts {some(sorted(absent))}")
@@ -79,6 +81,7 @@ def _class_columns(model: Model, scores: np.ndarray, top: int, calibrated: bool)
 @options.crop
 @click.option("--top", "--top-k", "top", default=1, type=click.IntRange(1), help="Also write label2, score2 and so on.")
 @click.option("--probabilities", "calibrated", is_flag=True, help="Add each written label's calibrated probability.")
+@options.skip_bad
 @options.table_layout
 @options.threads
 @options.output
@@ -89,6 +92,7 @@ def command(
     crop: str | None,
     top: int,
     calibrated: bool,
+    skip_bad: bool,
     layout: Layout,
     output: str,
 ) -> None:
@@ -112,7 +116,7 @@ def command(
     if any(map(is_images, inputs)) and len(inputs) > 1:
         raise OptionError("give one folder of images; choose among them with --only")
     if is_images(inputs[0]):
-        ids, hashes, outputs = _from_images(inputs[0], only, crop, model, archive, output)
+        ids, hashes, outputs = _from_images(inputs[0], only, crop, skip_bad, model, archive, output)
     elif crop:
         raise OptionError("--crop is for images")
     else:

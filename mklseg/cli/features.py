@@ -14,19 +14,24 @@ from mklseg.files.archive import read_archive, write_archive
 from mklseg.files.config import config_path, read_config
 from mklseg.files.images import is_images
 from mklseg.files.labels import read_list
+from mklseg.files.shards import Shard
 from mklseg.files.sources import channel_meta, configured, joined, read_source, write_channel
 from mklseg.files.streams import check_output, scratch
 from mklseg.files.tables import Layout
 from mklseg.kernels.channels import Channel
+from mklseg.resources import require
 
 
-def _from_tables(inputs: tuple[str, ...], layout: Layout, config: str | None, only: str | None, output: str) -> None:
+def _from_tables(
+    inputs: tuple[str, ...], layout: Layout, config: str | None, only: str | None, shard: Shard, output: str
+) -> None:
     source = joined(configured([read_source(name, layout) for name in inputs], read_config(config), {}))
     if any(channel.paired for channel in source.channels.values()):
         raise DataError(f"{source.name}: is a kernels archive, but images or tables are needed here")
     rows = source.rows(read_list(only)) if only else np.arange(len(source.ids))
     meta = {"channels": {name: channel_meta(c) for name, c in source.channels.items()}, "numbered": source.numbered}
-    with write_archive(output, "features", meta) as writer:
+    marks, rows = shard.meta("features", meta, source.hashes, rows.tolist()), np.array(shard.of(rows.tolist()))
+    with write_archive(output, "features", meta | marks) as writer:
         writer.update({"ids": np.array(source.ids)[rows], "hashes": np.array(source.hashes)[rows]})
         writer.add_mapping("fitted", source.fitted)
         for name, channel in source.channels.items():
@@ -52,15 +57,19 @@ def _from_images(
     fit_on: str | None,
     crop: str | None,
     reuse: str | None,
+    shard: Shard,
+    skip_bad: bool,
     seed: int,
     output: str,
 ) -> None:
     from mklseg.files.describing import for_album, new_describer
 
     read_config(config).recipes()
-    album = open_album(folder, only, crop)
+    album = open_album(folder, only, crop, shard, skip_bad)
     check_output(output, album.paths.values())
-    describer = for_album(new_describer(config, open_album(folder, fit_on, crop) if fit_on else None, seed), album)
+    describer = for_album(
+        new_describer(config, open_album(folder, fit_on, crop, skip_bad=skip_bad) if fit_on else None, seed), album
+    )
     signatures = {channel: describer.signature(channel) for channel in describer.channels}
     places, kept = _earlier(reuse, signatures)
     new_channels = [channel for channel in signatures if channel not in kept]
@@ -78,11 +87,18 @@ def _from_images(
             vectors = {
                 channel: row[channel] if channel in row else kept[channel][places[content]] for channel in spools
             }
+            if not next(iter(spools.values())).tell():
+                sizes = [vector.nbytes for vector in vectors.values()]
+                require(
+                    f"{folder}: describing it", "use -c fast or --shard", disk=len(known) * (sum(sizes) + max(sizes))
+                )
             for channel, vector in vectors.items():
                 spools[channel].write(vector.data)
         made = {name: Channel(vectors[name], describer.form(name), signature=signatures[name]) for name in spools}
         meta = {"channels": {name: channel_meta(channel) for name, channel in made.items()}, "numbered": False}
-        with write_archive(output, "features", meta | describer.meta()) as writer:
+        with write_archive(
+            output, "features", meta | describer.meta() | shard.meta("features", meta, album.everyone)
+        ) as writer:
             writer.update({"ids": list(album.hashes), "hashes": list(album.hashes.values()), **describer.arrays()})
             writer.add_mapping("fitted", describer.fitted)
             for channel, vector in vectors.items():
@@ -112,6 +128,8 @@ def _from_images(
     "--reuse", metavar="OLD.npz", help="Keep rows whose content and settings are unchanged; may be the output."
 )
 @options.table_layout
+@options.shard
+@options.skip_bad
 @options.seed
 @options.threads
 @options.output
@@ -123,6 +141,8 @@ def command(
     crop: str | None,
     reuse: str | None,
     layout: Layout,
+    shard: Shard,
+    skip_bad: bool,
     seed: int,
     output: str,
 ) -> None:
@@ -138,8 +158,8 @@ def command(
     if not any(map(is_images, inputs)):
         if fit_on or crop or reuse:
             raise OptionError("--fit-on, --crop and --reuse are for images; a table is scaled by `train-mkl`")
-        _from_tables(inputs, layout, config, only, output)
+        _from_tables(inputs, layout, config, only, shard, output)
     elif len(inputs) > 1:
         raise OptionError("give one folder of images; choose among them with --only")
     else:
-        _from_images(inputs[0], config or "default", only, fit_on, crop, reuse, seed, output)
+        _from_images(inputs[0], config or "default", only, fit_on, crop, reuse, shard, skip_bad, seed, output)

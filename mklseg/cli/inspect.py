@@ -14,7 +14,7 @@ from mklseg.files.models import model_from
 from mklseg.files.streams import check_output, reading, write_text
 from mklseg.learning.model import Model
 
-_SHOWN = ("task", "combine", "penalty", "p", "weights", "C", "mirror")
+_SHOWN = ("task", "combine", "penalty", "p", "weights", "C", "mirror", "landmarks")
 _MOST = 20  # weights in a summary
 Description = tuple[dict[str, Any], list[str]]  # for JSON, and as lines
 
@@ -70,6 +70,7 @@ def _model(archive: Archive) -> Description:
             "gap_kind": "duality" if report.convex[k] else "stationarity",
             "converged": report.converged[k].item(),
             "iterations": report.iterations[k].item(),
+            "history": report.histories[k][np.isfinite(report.histories[k])].tolist(),
             "weights": dict(zip(report.names, report.weights[k].tolist(), strict=True)),
         }
         for k, name in enumerate(report.problems)
@@ -121,7 +122,24 @@ def _labels(labels: Labels) -> Description:
     return facts | {"classes": dict(sorted(counts.items()))}, lines
 
 
-_DESCRIBERS = {"model": _model}
+def _record(archive: Archive) -> Description:
+    facts, lines = archive.meta["facts"], []
+    for key, value in facts.items():
+        if isinstance(value, dict):
+            lines += [f"{key}:", *aligned([[f"  {name}", f"{weight:.4f}"] for name, weight in value.items()])]
+        else:
+            lines.append(f"{key.replace('_', ' ')}: {', '.join(value) if isinstance(value, list) else value}")
+    return facts, lines
+
+
+def _hierarchy(archive: Archive) -> Description:
+    (rows, columns), heights = archive["ucm"].shape, archive["heights"]
+    counts = {f"{level:g}": int((heights > level).sum()) + 1 for level in (0, 0.1, 0.2, 0.3, 0.4, 0.5)}
+    facts = {"width": columns // 2, "height": rows // 2, "regions": counts}
+    return facts, [f"{columns // 2}×{rows // 2}", *aligned([["threshold", *counts], ["regions", *counts.values()]])]
+
+
+_DESCRIBERS = {"model": _model, "detector": _record, "parser": _record, "hierarchy": _hierarchy}
 
 
 @click.command()
@@ -129,7 +147,7 @@ _DESCRIBERS = {"model": _model}
 @options.as_json
 @options.output
 def command(source: str, as_json: bool, output: str) -> None:
-    """Describe features, kernels, a model or a label file.
+    """Describe features, kernels, a model, a detector, a parser, a hierarchy or a label file.
 
     \b
     Example:

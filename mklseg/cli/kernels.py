@@ -12,11 +12,13 @@ from mklseg.errors import DataError, OptionError, about
 from mklseg.files.archive import write_archive
 from mklseg.files.config import config_path, read_config
 from mklseg.files.labels import read_list
+from mklseg.files.shards import Shard
 from mklseg.files.sources import Source, channel_meta, configured, joined, read_source, write_channel
-from mklseg.files.streams import check_output
+from mklseg.files.streams import check_output, is_stream
 from mklseg.files.tables import Layout
 from mklseg.kernels.channels import Channel, fit_kernel, fit_scalings, measured, pairs_for, scaled
 from mklseg.kernels.forms import Form
+from mklseg.resources import bands, empty, require, spills
 
 
 def _features(names: tuple[str, ...], layout: Layout, config: str | None, form: dict[str, Any]) -> Source:
@@ -52,8 +54,7 @@ def _measures(source: Source, others: Source, mirror: bool) -> Iterator[tuple[st
             yield name, channel
             continue
         with about(f"{source.name}: channel {name!r}"):
-            pairs = measured(channel, None if others is source else others.channels[name].values, mirror)
-        yield name, pairs
+            yield name, measured(channel, None if others is source else others.channels[name].values, mirror)
 
 
 def _grams(source: Source, others: Source, rows: np.ndarray) -> Iterator[tuple[str, Channel]]:
@@ -66,8 +67,25 @@ def _grams(source: Source, others: Source, rows: np.ndarray) -> Iterator[tuple[s
         whole = pairs_for(wanted, left, {} if others is source else {name: right[name].values})
         trained = None if others is source else iter(pairs_for(wanted, {name: right[name].take(rows)}, {}))
         for title, pairs in zip(forms, whole, strict=True):
-            kernel, _ = fit_kernel(title, name, next(trained) if trained else pairs.take(rows, rows), "diagonal")
-            yield title, Channel(kernel.gram(pairs), Form("gram"), paired=True, signature=channel.signature)
+            square, gram = next(trained) if trained else pairs.take(rows, rows), empty(pairs.values.shape, np.float32)
+            kernel = fit_kernel(title, name, square, "diagonal", empty(square.values.shape, square.values.dtype))
+            for band in bands(gram):
+                gram[band] = kernel.gram(pairs.take(band))
+            yield title, Channel(gram, Form("gram"), paired=True, signature=channel.signature)
+
+
+def _check_room(source: Source, others: Source, mirror: bool, finished: bool, output: str) -> None:
+    size, channels = 4 * len(source.ids) * len(others.ids), source.channels.items()
+    count = sum(
+        len(c.forms(n)) if finished else (1 + (mirror and c.mirror is not None)) * (not c.needs_fitting)
+        for n, c in channels
+    )
+    remedy = "use --no-mirror or --shard, or give the features to `train-mkl --landmarks 5000`"
+    require(
+        f"{source.name}: comparing its rows",
+        remedy,
+        disk=size * (count * (not is_stream(output)) + 2 * spills(size) * bool(count)),
+    )
 
 
 @click.command()
@@ -78,6 +96,7 @@ def _grams(source: Source, others: Source, rows: np.ndarray) -> Iterator[tuple[s
 @click.option("--fit-on", metavar="LIST", help="Write finished Gram matrices, with γ and scaling from these rows.")
 @click.option("--mirror/--no-mirror", default=True, help="Also compare with mirror images, for `train-mkl` to use.")
 @options.table_layout
+@options.shard
 @options.threads
 @options.output
 def command(
@@ -88,6 +107,7 @@ def command(
     fit_on: str | None,
     mirror: bool,
     layout: Layout,
+    shard: Shard,
     output: str,
 ) -> None:
     """Compare every row with every other, channel by channel.
@@ -108,11 +128,19 @@ def command(
     if against:
         others = _features(against, layout, config, form)
         source = _matched(source, others)
+    made = [{name: channel_meta(c) for name, c in source.channels.items()}, source.hashes, others.hashes, mirror]
+    if shard.count > 1:
+        with about(source.name):
+            span, ids = shard.span(len(source.ids)), shard.of(source.ids)
+        source = replace(
+            source, ids=ids, hashes=source.hashes[span], channels={n: c.take(span) for n, c in source.channels.items()}
+        )
+    _check_room(source, others, mirror and not fit_on, bool(fit_on), output)
     fitted, channels = dict(others.fitted), _measures(source, others, mirror)
     if fit_on:
         rows = others.rows(read_list(fit_on))
         fitted, channels = fitted | {others.ids[row]: others.hashes[row] for row in rows}, _grams(source, others, rows)
-    meta: dict[str, Any] = {"channels": {}, "numbered": source.numbered}
+    meta: dict[str, Any] = {"channels": {}, "numbered": source.numbered} | shard.meta("kernels", made, fitted)
     with write_archive(output, "kernels", meta) as writer:
         writer.update(
             {"ids": source.ids, "hashes": source.hashes, "columns": others.ids, "column_hashes": others.hashes}
@@ -121,3 +149,4 @@ def command(
         for name, channel in options.progress(channels, len(source.channels), "channel"):
             write_channel(writer, name, channel)
             meta["channels"][name] = channel_meta(channel)
+            del channel  # frees its disk before the next one is made

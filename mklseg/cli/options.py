@@ -11,15 +11,14 @@ import click
 
 from mklseg.files.shards import Shard
 from mklseg.files.tables import Layout
-from mklseg.threads import set_threads
+from mklseg.threads import set_threads, thread_count
 
 T = TypeVar("T")
 
 
 def _use_threads(ctx: click.Context, parameter: click.Parameter, count: int | None) -> None:
     """Only heavy commands take --threads."""
-    if count:
-        set_threads(count)
+    set_threads(count or thread_count())
     if platform.libc_ver()[0] == "glibc":  # keep freed arrays up to 32 MB: mapping each afresh is slow
         for setting, size in ((-3, 2**25), (-1, 2**28)):  # M_MMAP_THRESHOLD, M_TRIM_THRESHOLD
             ctypes.CDLL(None).mallopt(setting, size)
@@ -55,7 +54,7 @@ skip_bad = click.option("--skip-bad", is_flag=True, help="List unreadable images
 
 def _pose(ctx: click.Context, parameter: click.Parameter, text: str | None) -> dict[str, float]:
     entries = [entry.partition(":") for entry in listed([text or ""])]
-    return {name.casefold(): positive.convert(period, parameter, ctx) if period else 0.0 for name, _, period in entries}
+    return {name.casefold(): positive(period, parameter, ctx) if period else 0.0 for name, _, period in entries}
 
 
 pose = click.option(

@@ -15,12 +15,15 @@ from mklseg.errors import DataError, OptionError, about, some
 from mklseg.files.config import config_path, read_config
 from mklseg.files.labels import Labels, read_labels
 from mklseg.files.models import Lineage, write_model
+from mklseg.files.shards import Shard
 from mklseg.files.sources import Source, configured, named_apart, read_source
 from mklseg.files.streams import check_output
 from mklseg.files.tables import Layout
 from mklseg.files.training_rows import TrainingRows, chosen_channels, target_of, training_rows, with_groups
 from mklseg.learning.model import Model
 from mklseg.learning.options import COMBINES, PENALTIES, Options
+from mklseg.learning.targets import Target
+from mklseg.resources import require, spills
 
 
 def _numbers(ctx: click.Context, parameter: click.Parameter, text: str | None) -> Any:
@@ -66,6 +69,35 @@ def _lineage(sources: list[Source], rows: TrainingRows, described: Source | None
     archive = described.archive
     vocabularies = {f"vocabulary/{name}": array for name, array in archive.under("vocabulary").items()}
     return replace(lineage, described=({key: archive.meta[key] for key in ("config", "parts")}, vocabularies))
+
+
+def _check_room(sources: list[Source], count: int, chosen: Options) -> None:
+    channels = {name: channel for source in sources for name, channel in source.channels.items()}
+    if chosen.landmarks and any(channel.paired for channel in channels.values()):
+        raise OptionError("--landmarks works from features, so that no kernel of all rows is needed; give the features")
+    kernels, size = (
+        sum(len(c.forms(name)) for name, c in channels.items()),
+        4 * min(chosen.landmarks or count, count) ** 2,
+    )
+    blocks = sum(1 + (channel.mirror is not None) for channel in channels.values())
+    whole = chosen.landmarks or (chosen.learned and (chosen.combine != "sum" or chosen.log_det or chosen.negative))
+    remedy = f"give features and --landmarks {min(chosen.landmarks or 10_000, count) // 2}"
+    require(
+        f"training on {count} rows",
+        remedy,
+        10 * size * bool(whole),
+        (kernels + blocks + 1) * size * spills(kernels * size) * (not chosen.landmarks),
+    )
+
+
+def _trained(rows: TrainingRows, target: Target, chosen: Options) -> Model:
+    from mklseg.learning.training import train
+
+    if not chosen.landmarks:
+        return train(rows.channels, target, chosen)
+    from mklseg.learning.landmarks import train_on_landmarks
+
+    return train_on_landmarks(lambda part: {name: c.take(part) for name, c in rows.channels.items()}, target, chosen)
 
 
 def _warn(model: Model) -> None:
@@ -169,6 +201,10 @@ def _warn(model: Model) -> None:
 @click.option(
     "--solver", type=click.Choice(["fast", "libsvm"]), help="libsvm: projected gradient around LIBSVM.  [default: fast]"
 )
+@click.option(
+    "--landmarks", type=click.IntRange(2), help="Past exact kernels: fit all rows on this many, from features."
+)
+@options.shard
 @options.seed
 @options.threads
 @options.output
@@ -181,6 +217,7 @@ def command(
     distances: bool,
     form: dict[str, Any],
     target: str | None,
+    shard: Shard,
     seed: int,
     output: str,
     **flags: Any,
@@ -193,12 +230,11 @@ def command(
       mklseg train-mkl kernels.npz --labels train.tsv --penalty l1 --weights per-class -C 100 -o model.npz
       mklseg train-mkl features.npz --labels train.tsv --task regress --target age -o model.npz
     """
-    from mklseg.learning.training import train
-
     check_output(output, [*inputs, label_file, features, config and config_path(config)], binary=True)
     if [*inputs, label_file, features].count("-") > 1:
         raise OptionError("only one input can be standard input")
     tables, given = read_config(config), {key: value for key, value in flags.items() if value is not None}
+    given |= {"shard": [shard.index, shard.count]} if shard.count > 1 else {}
     from_flags = settings.build(Options, given)
     chosen = replace(
         tables.section("train", Options), seed=seed, **{key: getattr(from_flags, key) for key in given}
@@ -214,6 +250,7 @@ def command(
         sources = [replace(s, channels={n: replace(c, mirror=None) for n, c in s.channels.items()}) for s in sources]
     everything = Labels(sources[0].name, {"id": sources[0].ids}, list(range(len(sources[0].ids))))
     labels, wanted = target_of(labels or everything, chosen.task, target)
+    _check_room(sources, len(labels), chosen)
     rows = training_rows(sources, labels)
     described = (
         read_source(features) if features else sources[0] if len(sources) == 1 and sources[0].columns is None else None
@@ -221,10 +258,19 @@ def command(
     places = _feature_rows(described, labels, rows) if described and features else None
     wanted = with_groups(wanted, labels, rows)
     with about(labels.name):
-        model = train(rows.channels, wanted, chosen)
+        model = _trained(rows, wanted, chosen)
     if described and places is not None:
         for name in model.inputs.channels:
             model = model.with_features(name, described.channels[name].take(places[model.support]))
-    write_model(output, model, _lineage(sources, rows, described))
+    lineage = _lineage(sources, rows, described)
+    job = (
+        repr(replace(chosen, shard=None)),
+        lineage.seen,
+        lineage.channels,
+        wanted.values.tolist(),
+        form,
+        bool(features),
+    )
+    write_model(output, model, lineage, shard.meta("train-mkl", job))
     options.note("\n".join(model_lines(model)))
     _warn(model)

@@ -90,6 +90,10 @@ def _reconstruct(values: np.ndarray, words: np.ndarray, centres: np.ndarray, dis
     return weights
 
 
+def signed_root(values: np.ndarray) -> np.ndarray:
+    return np.copysign(np.sqrt(np.abs(values)), values)
+
+
 def _softmax(codes: Codes, sharpness: float = 1) -> np.ndarray:
     return normalised(np.exp(np.maximum(sharpness * (codes.scores - codes.scores[:, :1]), -30)), 1)
 
@@ -130,6 +134,10 @@ class Words:
         _pool_weights(codes.words, codes.scores, cells.index, cells.share, maximum, out)
         return out.ravel()
 
+    def sums(self, projected: np.ndarray, codes: Codes, cells: Cells, vocabulary: Vocabulary) -> np.ndarray:
+        """What adds up over cells, before any normalising."""
+        return self._pooled(codes, cells)
+
     def pool(self, projected: np.ndarray, codes: Codes, cells: Cells, vocabulary: Vocabulary) -> np.ndarray:
         return normalised(self._pooled(codes, cells), 1)
 
@@ -167,15 +175,15 @@ class Vlad(Words):
     def mirror(self, vocabulary: Vocabulary) -> np.ndarray:
         return mirror.nested(super().mirror(vocabulary), vocabulary.dimension_mirror())
 
-    def _residuals(
-        self, projected: np.ndarray, codes: Codes, cells: Cells, centres: np.ndarray, scales: np.ndarray, orders: int
-    ) -> np.ndarray:
+    def sums(self, projected: np.ndarray, codes: Codes, cells: Cells, vocabulary: Vocabulary) -> np.ndarray:
+        centres, deviations = vocabulary.centres, vocabulary.deviations
+        scales, orders = (np.ones_like(centres), 1) if deviations is None else (1 / deviations, 2)
         out = np.zeros((cells.count, self.words, orders * projected.shape[1]), np.float32)
         _pool_residuals(projected, codes.words, codes.scores, cells.index, cells.share, centres, scales, out)
-        return np.copysign(np.sqrt(np.abs(out)), out)
+        return out
 
     def pool(self, projected: np.ndarray, codes: Codes, cells: Cells, vocabulary: Vocabulary) -> np.ndarray:
-        sums = self._residuals(projected, codes, cells, vocabulary.centres, np.ones_like(vocabulary.centres), 1)
+        sums = signed_root(self.sums(projected, codes, cells, vocabulary))
         return normalised(normalised(sums).ravel())
 
 
@@ -198,8 +206,7 @@ class Fisher(Vlad):
         return Codes(codes.words, _softmax(codes))
 
     def pool(self, projected: np.ndarray, codes: Codes, cells: Cells, vocabulary: Vocabulary) -> np.ndarray:
-        assert vocabulary.deviations is not None
-        sums = self._residuals(projected, codes, cells, vocabulary.centres, 1 / vocabulary.deviations, 2)
+        sums = signed_root(self.sums(projected, codes, cells, vocabulary))
         sums *= (np.einsum("ijk,ijk->ij", sums, sums)[..., None] + np.float32(1e-9)) ** -0.35
         return normalised(sums.reshape(cells.count, -1)).ravel() / np.float32(cells.count**0.5)
 

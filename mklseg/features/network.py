@@ -40,10 +40,13 @@ class Network:
     def mirror(self) -> None:
         """A network's features do not mirror by reordering."""
 
-    def pool(self, layers: list[Layer]) -> np.ndarray:
+    def chosen(self, layers: list[Layer]) -> Layer:
         if self.layer and self.layer >= len(layers):
             raise OptionError(f"{self.model} has {len(layers) - 1} layers, so there is no layer {self.layer}")
-        layer = layers[self.layer or -1]
+        return layers[self.layer or -1]
+
+    def pool(self, layers: list[Layer]) -> np.ndarray:
+        layer = self.chosen(layers)
         if self.output == "token":
             return normalised(layer.token)
         down, across = (axis_shares(length, self.grid) for length in layer.patches.shape[1:3])

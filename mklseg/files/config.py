@@ -22,7 +22,21 @@ if TYPE_CHECKING:
 SHIPPED = Path(str(resources.files("mklseg.configs")))
 _SECTIONS = ["image", "channels", "bank", "train"]
 _HISTOGRAMS = ("words", "soft", "phog", "colour", "texture")
-_KERNELS = dict.fromkeys(_HISTOGRAMS, "chi2") | dict.fromkeys(("llc", "vlad", "fisher"), "linear") | {"set": "matching"}
+_KERNELS = (
+    dict.fromkeys(_HISTOGRAMS, "chi2")
+    | dict.fromkeys(("llc", "vlad", "fisher"), "linear")
+    | dict.fromkeys(("set", "regions"), "matching")
+)
+
+
+def _descriptor(name: object) -> type:
+    from mklseg.features.extractor import DESCRIPTORS
+
+    if name != "regions":
+        return lookup(DESCRIPTORS, name, "descriptor")
+    from mklseg.files.region_channels import Regions
+
+    return Regions
 
 
 def shipped_names() -> list[str]:
@@ -89,8 +103,8 @@ class Config:
             with self.checking(f"channels.{name}"):
                 if "descriptor" not in table:
                     raise OptionError(f"needs a `descriptor`: one of {some(DESCRIPTORS, 20)}")
-                kinds = [lookup(DESCRIPTORS, table["descriptor"], "descriptor")]
-                if local := hasattr(kinds[0], "points"):
+                kinds = [_descriptor(table["descriptor"])]
+                if local := callable(getattr(kinds[0], "points", None)):
                     if "encoding" not in table:
                         raise OptionError(f"needs an `encoding`: one of {some(ENCODINGS, 20)}")
                     kinds.append(lookup(ENCODINGS, table["encoding"], "encoding"))

@@ -40,8 +40,8 @@ def boxed_examples(
         cells = rows.columns.get(name.casefold(), ["?"] * len(rows))
         given = np.flatnonzero(np.array(cells) != "" if sparse else ~unsure)
         values[given, k] = rows.take(given).numbers(name)
-    own, cells = _rows_by_id(rows.ids), dict(zip(labels.ids, labels.columns.get("group", ()), strict=False))
-    groups, examples = merge_groups(list(album.hashes.values()), [cells.get(name, "") for name in album.paths]), []
+    own, named = _rows_by_id(rows.ids), dict(zip(labels.ids, labels.columns.get("group", ()), strict=False))
+    groups, examples = merge_groups(list(album.hashes.values()), [named.get(name, "") for name in album.paths]), []
     for (name, path), group in zip(album.paths.items(), groups, strict=True):
         mine, size = own.get(name, []), album.sizes[name]
         mask = partial(read_object, mask_path(masks, name), size) if masks and mine else None

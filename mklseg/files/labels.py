@@ -1,8 +1,8 @@
 """Label files: text tables keyed by id. Any of them also serves as a list of ids."""
 
 import os
-import warnings
 import re
+import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -39,7 +39,7 @@ def _arrays(folder: str, value: Any) -> dict[str, np.ndarray]:
     return {f"{folder}/{name}": array for name, array in found.items() if isinstance(array, np.ndarray)}
 
 
-def write_model(name: str, model: Model, lineage: Lineage) -> None:
+def write_model(name: str, model: Model, lineage: Lineage, more: Mapping[str, Any] | None = None) -> None:
     combination = model.predictor.combination
     meta = {
         "settings": model.settings,
@@ -57,7 +57,7 @@ def write_model(name: str, model: Model, lineage: Lineage) -> None:
         "weight_names": model.report.names,
         "channels": lineage.channels,
     }
-    with write_archive(name, "model", meta | lineage.described[0]) as writer:
+    with write_archive(name, "model", meta | lineage.described[0] | dict(more or {})) as writer:
         writer.update({"ids": lineage.ids, "seen": lineage.seen, "support": model.support, "own": model.inputs.own})
         writer.update(
             _arrays("predictor", model.predictor) | _arrays("decoder", model.decoder) | _arrays("report", model.report)
@@ -106,4 +106,6 @@ def model_from(archive: Archive) -> tuple[Model, Lineage]:
 
 def read_model(name: str) -> tuple[Model, Lineage, Archive]:
     archive = read_archive(name).require("model")
+    if "shard" in archive.meta:
+        raise DataError(f"{archive.name}: is one shard of a model; join the shards with `mklseg merge`")
     return *model_from(archive), archive

@@ -46,11 +46,11 @@ def companion(folder: Path, name: str, suffixes: tuple[str, ...], what: str) -> 
     raise DataError(f"{folder}: has no {what} for {name!r}; we looked for {stem}{suffixes[0]} and the like")
 
 
-def read_numbers(path: Path) -> np.ndarray:
-    """An image's values as one integer a pixel: its grey level or palette index, or else its packed colour."""
+def read_numbers(path: Path, colours: bool = False) -> np.ndarray:
+    """An image's values as one integer a pixel: its grey level or palette index, or its packed colour."""
     with opened(path) as file:
         image = ImageOps.exif_transpose(file)
-    values = np.asarray(image.convert("RGB") if len(image.getbands()) > 1 else image).astype(np.int32)
+    values = np.asarray(image.convert("RGB") if colours or len(image.getbands()) > 1 else image).astype(np.int32)
     return values @ np.array([1 << 16, 1 << 8, 1], np.int32) if values.ndim == 3 else values
 
 

@@ -32,6 +32,10 @@ class Shard:
         made = digest(json.dumps(job, sort_keys=True, default=str).encode())
         return [f"mklseg shard {self.index}/{self.count} of {made}"] * (self.count > 1)
 
+    def meta(self, *job: Any) -> dict[str, list[str]]:
+        """The same, for an archive."""
+        return {"shard": self.marks(*job)} if self.count > 1 else {}
+
 
 WHOLE = Shard()
 

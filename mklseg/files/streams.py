@@ -1,5 +1,6 @@
 """Opens inputs and outputs by name. `-` is a standard stream, and an output file appears whole or not at all."""
 
+import errno
 import os
 import secrets
 import shutil
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import IO
 
 from mklseg.errors import DataError, OptionError
+from mklseg.resources import spill_beside
 
 
 def shown(name: str) -> str:
@@ -41,6 +43,7 @@ def reading(name: str) -> Iterator[IO[bytes]]:
 
 def check_output(name: str, inputs: Iterable[str | os.PathLike[str] | None] = (), binary: bool = False) -> None:
     """Refuse, before any work, an output that cannot be written or that would replace an input."""
+    spill_beside(name)
     if name == "-":
         if binary and sys.stdout.isatty():
             raise OptionError("the output is binary: name a file with -o, or pipe it")
@@ -84,6 +87,10 @@ def writing(name: str) -> Iterator[IO[bytes]]:
         with suppress(FileNotFoundError):
             shutil.copymode(name, partial)
         partial.replace(Path(name).resolve())
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            error.filename = name
+        raise
     finally:
         partial.unlink(missing_ok=True)
 

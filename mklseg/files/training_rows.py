@@ -13,23 +13,26 @@ from mklseg.files.sources import Source
 from mklseg.kernels.channels import Channel
 from mklseg.learning.splits import merge_groups
 from mklseg.learning.targets import Target
+from mklseg.resources import bands, empty
 from mklseg.threads import each
 
 
 def check_finite(source: Source, name: str, channel: Channel, ids: Sequence[str]) -> None:
     """Refuse NaN and infinity, except for a table's missing values."""
-    if (channel.paired or not channel.columns) and not np.isfinite(channel.values).all():
-        row = int(np.argmin(np.isfinite(channel.values).all(1)))
+    for band in bands(channel.values) if channel.paired or not channel.columns else ():
+        if (finite := np.isfinite(channel.values[band])).all():
+            continue
+        row = band.start + int(finite.all(1).argmin())
         raise DataError(f"{source.name}: {name!r} holds NaN or infinity in row {ids[row]!r}; mend or drop that row")
 
 
 def _symmetric(source: Source, name: str, channel: Channel) -> Channel:
     """Someone else's training block, once it is seen to be what it is said to be."""
     values = channel.values
-    mean = np.add(values, values.T, order="C")
+    mean = np.add(values, values.T, out=empty(values.shape, values.dtype))
     mean /= 2
     size, diagonal = max(values.max(), -values.min()), values.diagonal()
-    if (values - mean).max() > 0.005 * size:
+    if max((values[band] - mean[band]).max() for band in bands(mean)) > 0.005 * size:
         raise DataError(
             f"{source.name}: {name!r} is not symmetric, so it is no training matrix; are its rows test rows?"
         )

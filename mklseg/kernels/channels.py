@@ -10,6 +10,7 @@ from mklseg.errors import DataError, about
 from mklseg.kernels.forms import Bank, Form
 from mklseg.kernels.pairwise import pairwise, self_values
 from mklseg.kernels.scaling import Scaling, fit_scaling
+from mklseg.resources import bands, empty
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Channel:
     def take(self, rows: np.ndarray | slice, columns: np.ndarray | None = None) -> "Channel":
         """Some rows and, if paired, some columns."""
         if not self.paired:
-            return replace(self, values=self.values[rows])
+            return replace(self, values=block(self.values, rows, None))
         mirror = None if self.mirror is None else block(self.mirror, rows, columns)
         own = None if self.own is None else self.own[rows]
         return replace(self, values=block(self.values, rows, columns), mirror=mirror, own=own)
@@ -58,10 +59,14 @@ class Channel:
 
 def block(matrix: np.ndarray, rows: np.ndarray | slice, columns: np.ndarray | None) -> np.ndarray:
     """A submatrix, gathered row by row, which is faster than `np.ix_` and holds no more."""
-    if columns is None:
+    if columns is None and isinstance(rows, slice):
         return matrix[rows]
     rows = np.arange(len(matrix))[rows]
-    out = np.empty((len(rows), len(columns)), matrix.dtype)
+    out = empty((len(rows), matrix.shape[1] if columns is None else len(columns)), matrix.dtype)
+    if columns is None:
+        for band in bands(out):
+            out[band] = matrix[rows[band]]
+        return out
     for row, target in zip(rows.tolist(), out, strict=True):
         matrix[row].take(columns, out=target, mode="clip")
     return out
@@ -149,6 +154,7 @@ def _deficit(gram: np.ndarray) -> float:
     """What the diagonal lacks for positive definiteness among coefficients that sum to 0, which the bias allows."""
     from scipy.linalg import eigvalsh, get_lapack_funcs
 
+    gram = gram[:: len(gram) // 6000 + 1, :: len(gram) // 6000 + 1]  # the cost is cubic
     means = gram.mean(0)
     centred = gram - means - (means - means.mean())[:, None]
     slack = 1e-3 * np.abs(gram.diagonal()).mean() + 1e-30
@@ -159,26 +165,32 @@ def _deficit(gram: np.ndarray) -> float:
 
 
 def fit_kernel(
-    name: str, channel: str, pairs: Channel, normalize: str, mirror: float = 0.0, as_distance: bool = False
-) -> tuple[Kernel, np.ndarray]:
-    """Fit a kernel to the square block of training `pairs`; return it with its Gram or distance matrix."""
+    name: str,
+    channel: str,
+    pairs: Channel,
+    normalize: str,
+    out: np.ndarray,
+    mirror: float = 0.0,
+    as_distance: bool = False,
+) -> Kernel:
+    """Fit a kernel to the square block of training `pairs`, and write its Gram or distance matrix to `out`."""
     form, own = pairs.form, pairs.values.diagonal()
     typical = _mean_apart(pairs.values) if form.is_distance else own.mean()
-    kernel = Kernel(name, channel, form, _inverse(typical) if form.gamma is None else form.gamma)
+    gamma, pairs = _inverse(typical) if form.gamma is None else form.gamma, replace(pairs, own=own)
+    kernel = Kernel(name, channel, form, gamma, mirror=0.0 if pairs.mirror is None or as_distance else mirror)
+    for band in bands(out):
+        out[band] = kernel.distance(pairs.take(band), own) if as_distance else kernel.gram(pairs.take(band))
     if as_distance:
-        matrix = kernel.distance(replace(pairs, own=own), own)
-        kernel = replace(kernel, stretch=kernel.gamma if form.is_distance else _inverse(_mean_apart(matrix)))
-        return kernel, matrix * kernel.stretch
-    kernel = replace(kernel, mirror=0.0 if pairs.mirror is None else mirror)
-    matrix = kernel.gram(pairs)
-    if not np.isfinite(trace := np.abs(matrix.diagonal()).sum(dtype=float)):
+        out *= (stretch := gamma if form.is_distance else _inverse(_mean_apart(out)))
+        return replace(kernel, stretch=stretch)
+    if not np.isfinite(trace := np.abs(out.diagonal()).sum(dtype=float)):
         raise DataError(f"kernel {name!r} overflows; lower its degree or gamma")
-    factor = {"none": 1.0, "trace": _inverse(trace), "diagonal": _inverse(trace / len(matrix))}[normalize]
+    factor = {"none": 1.0, "trace": _inverse(trace), "diagonal": _inverse(trace / len(out))}[normalize]
     if factor != 1:
-        matrix *= factor
-    shift = 0.0 if form.kind.definite else _deficit(matrix)
-    matrix.flat[:: len(matrix) + 1] += shift
-    return replace(kernel, factor=factor, shift=shift), matrix
+        out *= factor
+    shift = 0.0 if form.kind.definite else _deficit(out)
+    out.flat[:: len(out) + 1] += shift
+    return replace(kernel, factor=factor, shift=shift)
 
 
 def pairs_for(

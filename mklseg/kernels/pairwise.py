@@ -8,6 +8,7 @@ from itertools import product
 import numpy as np
 
 from mklseg.features.mirror import reflect
+from mklseg.resources import zeros
 from mklseg.threads import imap
 
 
@@ -85,7 +86,7 @@ def pairwise(
             left, left if y is None and rows == columns else np.asarray(other[columns, chunk], dtype)
         )
 
-    out = np.zeros((len(x), len(other)), dtype)
+    out = zeros((len(x), len(other)), dtype)
     for ((rows, columns), _), part in zip(tasks, imap(compare, tasks), strict=True):
         out[rows, columns] += part
     if y is None:

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from mklseg.kernels.pairwise import squared_distances
+from mklseg.resources import empty, zeros
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,9 @@ def restricted(data: Any, rows: np.ndarray) -> Any:
     """Square training data on some of its rows."""
     from mklseg.learning.stacks import submatrices  # Numba loads only for training
 
-    return Rows(data.left[rows], data.right[rows]) if isinstance(data, Rows) else submatrices(data, rows)
+    if isinstance(data, Rows):
+        return Rows(data.left[rows], data.right[rows])
+    return submatrices(data, rows, empty((len(data), len(rows), len(rows)), data.dtype))
 
 
 def row_count(data: Any) -> int:
@@ -65,7 +68,7 @@ class Sum(Combination):
     def kernel(self, weights: np.ndarray, data: np.ndarray) -> np.ndarray:
         from mklseg.learning.stacks import weighted_sum
 
-        return weighted_sum(data, weights)
+        return weighted_sum(data, weights, zeros(data.shape[1:], data.dtype))
 
     def gradient(
         self, weights: np.ndarray, data: np.ndarray, kernel: np.ndarray, sensitivity: np.ndarray
@@ -78,7 +81,8 @@ class Product(Combination):
     """exp(−Σ dₘ·Dₘ)."""
 
     def kernel(self, weights: np.ndarray, data: np.ndarray) -> np.ndarray:
-        exponent = np.tensordot(-weights.astype(data.dtype), data, 1)
+        exponent = empty(data.shape[1:], data.dtype)
+        np.matmul(-weights.astype(data.dtype), data.reshape(len(data), -1), out=exponent.reshape(-1))
         return np.exp(exponent, out=exponent)
 
     def gradient(

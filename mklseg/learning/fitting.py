@@ -58,7 +58,7 @@ def fit_fixed(options: Options, data: Any, target: Target, weights: np.ndarray) 
     """Train at given weights."""
     problems, method = problems_of(target, options), replace(_method(options), penalty=Fixed(weights))
     fit = mkl.learn(method, list(problems.duals.values()), data, weights)
-    name = next(iter(problems.duals)) if len(problems.duals) == 1 else "shared"
+    name = next(iter(problems.duals)) if len(problems.duals) == 1 and not options.shard else "shared"
     return _trained(method.combination, problems, {name: fit}, row_count(data))
 
 

@@ -67,11 +67,6 @@ def _loss(predictions: np.ndarray, table: np.ndarray) -> tuple[float, np.ndarray
     return best.fun, sharpness * (np.exp(log_softmax(sharpness * predictions, 1)) - wanted) / len(table)
 
 
-def sample_rows(target: Target, seed: int) -> np.ndarray:
-    """At most MOST_ROWS rows."""
-    return np.sort(np.random.default_rng(seed).permutation(len(target))[:MOST_ROWS])
-
-
 def _blocks(target: Target) -> list[np.ndarray]:
     """The rows of each group of several. A group is left out whole, or its rows would predict each other."""
     if target.groups is None:
@@ -107,7 +102,7 @@ def evaluate(kernel: np.ndarray, target: Target, ridge: float | None = None) -> 
 
 def tuned_weights(combination: Combination, stack: np.ndarray, target: Target, seed: int = 0) -> np.ndarray:
     """Weights for a sum, which add up to 1, or for a product. A weak prior holds them near even ones."""
-    if len(rows := sample_rows(target, seed)) < len(target):
+    if len(rows := target.sample(MOST_ROWS, seed)) < len(target):
         stack, target = restricted(stack, rows), target.take(rows)
     count, additive = len(stack), isinstance(combination, Sum)
     spreads = np.array([_variance(matrix) for matrix in stack]) if additive else np.ones(count)
@@ -141,7 +136,7 @@ def tuned_weights(combination: Combination, stack: np.ndarray, target: Target, s
 
 def single_losses(stack: np.ndarray, target: Target, seed: int = 0) -> np.ndarray:
     """Each kernel's loss on its own."""
-    rows = sample_rows(target, seed)
+    rows = target.sample(MOST_ROWS, seed)
     return np.array(
         [evaluate(restricted(matrix[None], rows)[0], target.take(rows), 0.1 * _variance(matrix))[0] for matrix in stack]
     )

@@ -1,12 +1,12 @@
 """Losses: each turns a target into named dual problems."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
 
-from mklseg.errors import DataError
+from mklseg.errors import DataError, OptionError
 from mklseg.learning.dual import Dual
 from mklseg.learning.options import Options
 from mklseg.learning.targets import Decoder, Target
@@ -24,15 +24,15 @@ class Problems:
     biased: bool = True
 
 
-def _costs(target: Target, options: Options) -> np.ndarray:
-    """Each row's C."""
+def class_factors(target: Target, options: Options) -> np.ndarray:
+    """How much each row counts."""
     counts = np.bincount(target.values, minlength=len(target.classes))
     factors = np.ones(len(counts))
     if options.class_weight == "balanced":
         factors = len(target) / (np.count_nonzero(counts) * np.maximum(counts, 1))
     elif isinstance(options.class_weight, dict):
         factors = np.array([options.class_weight.get(name, 1.0) for name in target.classes])
-    return options.cost * factors[target.values]
+    return factors[target.values]
 
 
 def _hinge(rows: np.ndarray, positive: np.ndarray, costs: np.ndarray | float, groups: np.ndarray | int = 0) -> Dual:
@@ -42,7 +42,7 @@ def _hinge(rows: np.ndarray, positive: np.ndarray, costs: np.ndarray | float, gr
 
 
 def one_vs_all(target: Target, options: Options) -> Problems:
-    rows, costs, classes = np.arange(len(target)), _costs(target, options), target.classes
+    rows, costs, classes = np.arange(len(target)), options.cost * class_factors(target, options), target.classes
     if len(classes) == 2:
         return Problems(
             {f"{classes[1]} vs {classes[0]}": _hinge(rows, target.values == 1, costs)}, Decoder("signed", classes)
@@ -53,7 +53,7 @@ def one_vs_all(target: Target, options: Options) -> Problems:
 
 
 def one_vs_one(target: Target, options: Options) -> Problems:
-    costs, classes = _costs(target, options), target.classes
+    costs, classes = options.cost * class_factors(target, options), target.classes
     if len(classes) == 2:
         return one_vs_all(target, options)
     pairs, duals = list(combinations(np.unique(target.values), 2)), {}
@@ -66,7 +66,7 @@ def one_vs_one(target: Target, options: Options) -> Problems:
 def joint(target: Target, options: Options) -> Problems:
     """Crammer and Singer (2001): the true class must beat every other by 1."""
     rows, outputs = np.divmod(np.arange(len(target) * len(target.classes)), len(target.classes))
-    own, costs = target.values[rows] == outputs, _costs(target, options)[rows]
+    own, costs = target.values[rows] == outputs, options.cost * class_factors(target, options)[rows]
     dual = Dual.of(rows, own, np.where(own, 0, -costs), np.where(own, costs, 0), groups=rows, outputs=outputs)
     return Problems({"joint": dual}, Decoder("direct", target.classes), biased=False)
 
@@ -131,4 +131,10 @@ LOSSES: dict[str, Callable[[Target, Options], Problems]] = {
 
 
 def problems_of(target: Target, options: Options) -> Problems:
-    return LOSSES[options.multiclass if options.task == "classify" else options.task](target, options)
+    problems = LOSSES[options.multiclass if options.task == "classify" else options.task](target, options)
+    if not options.shard:
+        return problems
+    (index, count), named = options.shard, list(problems.duals.items())
+    if len(named) < count:
+        raise OptionError(f"{len(named)} binary problems cannot fill {count} shards; use fewer")
+    return replace(problems, duals=dict(named[(index - 1) * len(named) // count : index * len(named) // count]))

@@ -1,7 +1,7 @@
 """A trained model, and its predictions for new rows."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from mklseg.features.mirror import reflect
 from mklseg.kernels.channels import Channel, scaled
 from mklseg.kernels.pairwise import DOT, pairwise
-from mklseg.learning.combinations import Sum
+from mklseg.learning.combinations import Product, Sum
 from mklseg.learning.predictor import Predictor
 from mklseg.learning.preparing import Inputs
 from mklseg.learning.targets import Decoder
@@ -29,6 +29,7 @@ class Report:
     convex: np.ndarray
     converged: np.ndarray
     iterations: np.ndarray
+    histories: np.ndarray  # the first objectives, then NaN
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,16 @@ class Model:
     vectors: dict[str, np.ndarray] = field(default_factory=dict)
     planes: dict[str, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
 
+    def trimmed(self) -> "Model":
+        """This model without the training rows and the kernels that it never uses."""
+        (predictor, rows), used = self.predictor.compact(), np.arange(len(self.inputs.kernels))
+        if type(predictor.combination) in (Sum, Product) and predictor.weights.any():
+            used = np.flatnonzero(predictor.weights.any(0))
+            predictor = replace(predictor, weights=predictor.weights[:, used])
+        inputs = self.inputs.keep(used, rows)
+        vectors = {name: values[rows] for name, values in self.vectors.items() if name in inputs.channels}
+        return replace(self, inputs=inputs, predictor=predictor, support=self.support[rows], vectors=vectors)
+
     def _plane(self, name: str, channel: Channel) -> tuple[np.ndarray, np.ndarray] | None:
         """The weight vectors of a linear channel, if they are fewer than its support vectors."""
         places = [k for k, kernel in enumerate(self.inputs.kernels) if kernel.channel == name]
@@ -59,8 +70,9 @@ class Model:
         if kernel.form.kernel != "linear" or kernel.form.variables or len(self.predictor.biases) >= len(self.support):
             return None
         factors = kernel.factor * self.predictor.weights[self.predictor.kernels, places[0]]
-        mixing = self.predictor.mixing(factors, len(self.support)).toarray().astype(np.float32)
-        planes = pairwise(DOT, mixing, channel.values.T)
+        mixing = self.predictor.mixing(factors, len(self.support))
+        dense = mixing if isinstance(mixing, np.ndarray) else mixing.toarray()
+        planes = pairwise(DOT, dense.astype(np.float32), channel.values.T)
         if kernel.mirror and channel.mirror is not None:
             planes += kernel.mirror * reflect(planes, channel.mirror)
         peaks = np.abs(planes).max(1) + np.float32(1e-30)
@@ -69,7 +81,7 @@ class Model:
     def with_features(self, name: str, support: Channel) -> "Model":
         """This model, able to work from a channel's features, given those of the support vectors."""
         channel = scaled({name: support}, self.inputs.scalings)[name]
-        if plane := self._plane(name, channel):
+        if "shard" not in self.settings and (plane := self._plane(name, channel)):
             return replace(self, planes=self.planes | {name: plane})
         return replace(self, vectors=self.vectors | {name: channel.values})
 
@@ -90,3 +102,35 @@ class Model:
     def scores(self, channels: Mapping[str, Channel]) -> np.ndarray:
         """A score for each class, or the predicted value: (rows, classes or 1)."""
         return self.decoder.scores(self.outputs(channels))
+
+
+def joined_models(shards: Sequence[Model]) -> Model:
+    """One model from those that each solved a run of its binary problems."""
+    first, parts, shared = shards[0], [shard.predictor for shard in shards], shards[0].report.problems == ["shared"]
+    rows, coefficients, biases, weights = (
+        np.concatenate([getattr(p, n) for p in parts]) for n in ("rows", "coefficients", "biases", "weights")
+    )
+    starts, machines = (
+        np.append(0, np.cumsum(np.concatenate([np.diff(part.starts) for part in parts]))),
+        np.arange(len(biases)),
+    )
+    predictor = Predictor(
+        parts[0].combination,
+        weights[: 1 if shared else None],
+        starts,
+        rows,
+        coefficients,
+        machines * (not shared),
+        machines,
+        biases,
+    )
+    columns = {
+        entry.name: np.concatenate([getattr(s.report, entry.name) for s in shards]) for entry in fields(Report)[2:]
+    }
+    report = Report([name for shard in shards for name in shard.report.problems], first.report.names, **columns)
+    if shared:
+        report = replace(
+            first.report, objectives=report.objectives.sum(keepdims=True), converged=np.array([report.converged.all()])
+        )
+    settings = {key: value for key, value in first.settings.items() if key != "shard"}
+    return replace(first, predictor=predictor, report=report, settings=settings).trimmed()

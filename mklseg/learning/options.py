@@ -54,11 +54,13 @@ class Options:
     normalize: Literal["diagonal", "trace", "none"] = "diagonal"
     mirror: float | None = None
     calibrate: bool = False
+    landmarks: int | None = None
     folds: int = 5
     gap: float = 1e-3
     iterations: int = 1000
     solver: Literal["fast", "libsvm"] = "fast"
     seed: int = 0
+    shard: tuple[int, ...] | None = None  # part I of N
 
     @property
     def cost(self) -> float:
@@ -148,6 +150,28 @@ class Options:
             (
                 self.combine == "boost" and self.multiclass == "one-vs-one",
                 "--combine boost needs a score for each class, not one-vs-one",
+            ),
+            (
+                self.landmarks
+                and (
+                    self.task not in ("classify", "regress")
+                    or self.combine in ("boost", "nearest")
+                    or self.weights == "per-class"
+                ),
+                "--landmarks classifies or regresses with one set of weights; not per class, boost or nearest",
+            ),
+            (
+                self.shard
+                and (
+                    self.C is None
+                    or self.combine in ("auto", "boost", "nearest")
+                    or self.calibrate
+                    or self.path
+                    or self.landmarks
+                    or (penalty == "lp" and not self.p)
+                    or (self.learned and self.weights != "per-class")
+                ),
+                "--shard needs fixed settings: -C, and --weights per-class or a rule such as --combine average",
             ),
             (joint and self.weights == "per-class", "--multiclass joint is one problem, so its weights are shared"),
             (

@@ -54,10 +54,12 @@ class Predictor:
         return np.repeat(np.arange(len(self.kernels)), np.diff(self.starts))
 
     def mixing(self, factors: np.ndarray, columns: int) -> Any:
-        """The sparse (outputs, columns) matrix of coefficients, each machine's multiplied by its factor."""
+        """The (outputs, columns) coefficients, each machine's multiplied by its factor; sparse if that pays."""
+        values, size = self.coefficients * factors[self._owners], len(self.biases) * columns
+        if size < 30 * len(values):
+            return np.bincount(self.outputs[self._owners] * columns + self.rows, values, size).reshape(-1, columns)
         from scipy.sparse import csr_array
 
-        values = self.coefficients * factors[self._owners]
         kept = values != 0
         return csr_array(
             (values[kept], (self.outputs[self._owners[kept]], self.rows[kept])), (len(self.biases), columns)
@@ -74,5 +76,6 @@ class Predictor:
         else:
             terms = ((self.combination.kernel(d, data), self.kernels == k) for k, d in enumerate(self.weights))
         for kernel, factors in terms:
-            total += (self.mixing(factors, kernel.shape[1]) @ kernel.T).T
+            mixing = self.mixing(factors, kernel.shape[1])
+            total += (mixing @ kernel.T).T
         return total

@@ -8,8 +8,10 @@ import numpy as np
 
 from mklseg.errors import DataError, OptionError, some
 from mklseg.kernels.channels import Channel, Kernel, fit_kernel, fit_scalings, pairs_for, scaled
+from mklseg.kernels.pairwise import self_values
 from mklseg.kernels.scaling import Scaling, fit_scaling
 from mklseg.learning.combinations import Rows
+from mklseg.resources import empty
 from mklseg.threads import imap
 
 
@@ -31,6 +33,16 @@ class Inputs:
         channels = list(dict.fromkeys(kernel.channel for kernel in kept))
         scalings = {name: scaling for name, scaling in self.scalings.items() if name in channels}
         return Inputs(self.needs, channels, scalings, kept, self.own[np.ix_(kernels, rows)])
+
+    def on(self, channels: Mapping[str, Channel]) -> "Inputs":
+        """The same kernels, towards these rows of features instead of the training rows."""
+        if self.needs == "features":
+            return self
+        channels, own = scaled(channels, self.scalings), []
+        for kernel in self.kernels:
+            values, variables = channels[kernel.channel].values, kernel.form.variables
+            own.append(self_values(kernel.form.measure, values[:, np.subtract(variables, 1)] if variables else values))
+        return replace(self, own=np.array(own, self.own.dtype))
 
     def across(
         self, channels: Mapping[str, Channel], support: Mapping[str, np.ndarray], skip: frozenset[str] = frozenset()
@@ -104,15 +116,13 @@ class Preparer:
         measured = self._measured.get(True) or self._measured[False]
         size, doubles = len(measured[0][2].values), all(pairs.values.dtype == np.float64 for *_, pairs in measured)
         # Double precision is kept where it came in and is cheap.
-        stack = np.empty(
+        stack = empty(
             (len(measured), size, size), np.float64 if doubles and len(measured) * size**2 < 2**21 else np.float32
         )
 
         def finish(k: int) -> Kernel:
             title, name, pairs = measured[k]
-            pairs = replace(pairs, values=np.asarray(pairs.values, stack.dtype))
-            kernel, stack[k] = fit_kernel(title, name, pairs, self.normalize, mirror, needs == "distances")
-            return kernel
+            return fit_kernel(title, name, pairs, self.normalize, stack[k], mirror, needs == "distances")
 
         kernels = list(imap(finish, range(len(stack))) if size > 400 else map(finish, range(len(stack))))
         own = np.array([pairs.values.diagonal() for *_, pairs in measured], stack.dtype)

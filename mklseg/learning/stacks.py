@@ -6,9 +6,9 @@ from mklseg.compiled import vectorised
 
 
 @vectorised
-def weighted_sum(stack: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Σ weights[m]·stack[m]."""
-    out, factors = np.zeros(stack.shape[1:], stack.dtype), weights.astype(stack.dtype)
+def weighted_sum(stack: np.ndarray, weights: np.ndarray, out: np.ndarray) -> np.ndarray:
+    """Add Σ weights[m]·stack[m] to `out`."""
+    factors = weights.astype(stack.dtype)
     flat, size = out.reshape(-1), stack.shape[1] * stack.shape[2]
     for start in range(0, size, 4096):
         target = flat[start : start + 4096]
@@ -37,9 +37,9 @@ def products(stack: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
 
 
 @vectorised
-def submatrices(stack: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def submatrices(stack: np.ndarray, rows: np.ndarray, out: np.ndarray) -> np.ndarray:
     """The stack on some rows, and the same columns."""
-    out, places = np.empty((len(stack), len(rows), len(rows)), stack.dtype), rows.astype(np.uint32)
+    places = rows.astype(np.uint32)
     for m in range(len(stack)):
         for i in range(len(places)):
             source, target = stack[m, places[i]], out[m, i]

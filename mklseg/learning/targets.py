@@ -30,6 +30,15 @@ class Target:
             self, values=self.values[rows], groups=None if self.groups is None else self.groups[rows], pairs=pairs
         )
 
+    def sample(self, count: int, seed: int) -> np.ndarray:
+        """At most so many rows, in order. Every class gets a turn early, and small classes more than their share."""
+        order = np.random.default_rng(seed).permutation(len(self))
+        if self.classes:
+            labels, sizes = self.values[order], np.bincount(self.values)
+            ranks = np.argsort(np.argsort(labels, kind="stable")) - (np.cumsum(sizes) - sizes)[labels]
+            order = order[np.argsort(ranks / np.sqrt(sizes[labels]), kind="stable")]
+        return np.sort(order[:count])
+
     def table(self) -> np.ndarray:
         """The target as columns to regress on: an indicator for each class, or the standardised values."""
         if self.classes:

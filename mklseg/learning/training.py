@@ -10,7 +10,7 @@ import numpy as np
 from mklseg.errors import DataError, OptionError, unknown
 from mklseg.kernels.channels import Channel
 from mklseg.learning import fitting
-from mklseg.learning.combinations import Product, Sum, restricted
+from mklseg.learning.combinations import restricted
 from mklseg.learning.fitting import Trained
 from mklseg.learning.model import Model, Report
 from mklseg.learning.options import Options
@@ -19,6 +19,7 @@ from mklseg.learning.targets import Target
 from mklseg.learning.validation import Folds, Trial, search
 from mklseg.threads import each
 
+_VALIDATED = 5000  # rows that settings are chosen on
 _MIRRORS = (1.0, 0.5, 0.0)
 
 
@@ -72,6 +73,14 @@ class _Training:
         self._prepared = cache(self.preparer)
         self._weights: dict[tuple[Any, int], np.ndarray] = {}
         self.trials: list[dict[str, Any]] = []
+        self.open_cost = options.C is None and options.task != "novelty" and options.combine != "nearest"
+        others = (
+            options.combine == "auto"
+            or options.path
+            or (options.penalty == "lp" and not options.p)
+            or options.calibrate
+        )
+        self.undecided = bool(self.open_cost or others) and options.task != "novelty"
 
     @cached_property
     def folds(self) -> Folds:
@@ -126,9 +135,9 @@ class _Training:
 
     def best_mirror(self) -> float:
         """The weight of mirror images that serves the average kernel best."""
-        from mklseg.learning.leave_one_out import evaluate, sample_rows
+        from mklseg.learning.leave_one_out import MOST_ROWS, evaluate
 
-        rows = sample_rows(self.target, self.options.seed)
+        rows = self.target.sample(MOST_ROWS, self.options.seed)
         shares = _MIRRORS if self.target.classes else (*_MIRRORS, -1.0)  # a mirror negates an angle such as pan
         averages = [restricted(self.preparer("grams", share).data.mean(0)[None], rows)[0] for share in shares]
         losses = each(lambda kernel: evaluate(kernel, self.target.take(rows))[0], averages)
@@ -177,13 +186,9 @@ class _Training:
         plain = replace(options, combine="average") if options.combine == "auto" else options
         if plain.learned:
             plain.penalty_on(plain.combination.names(self.prepared(plain).names))  # refuses a wrong σ before any fit
-        open_cost = options.C is None and options.task != "novelty" and options.combine != "nearest"
-        undecided = (
-            open_cost or options.combine == "auto" or options.path or (options.penalty == "lp" and not options.p)
-        )
-        if (undecided or options.calibrate) and options.task != "novelty" and self.folds.parts:
+        if self.undecided and self.folds.parts:
             trial = self.automatic(options) if options.combine == "auto" else self.validated(options)
-        options = trial.options if trial else replace(plain, C=self.first_cost(plain) if open_cost else plain.C)
+        options = trial.options if trial else replace(plain, C=self.first_cost(plain) if self.open_cost else plain.C)
         found = self.fit(options, self.prepared(options).data, self.target)
         if not options.path:
             return options, found[0], trial
@@ -207,9 +212,9 @@ def _report(trained: Trained, names: list[str]) -> Report:
         np.array([getattr(fit, name) for fit in fits])
         for name in ("weights", "objective", "gap", "convex", "converged")
     ]
-    return Report(
-        list(trained.fits), names, *columns, iterations=np.array([max(len(fit.history) - 1, 0) for fit in fits])
-    )  # type: ignore[misc]
+    columns.append(np.array([max(len(fit.history) - 1, 0) for fit in fits]))
+    columns.append(np.array([(fit.history + [np.nan] * 50)[:50] for fit in fits]))
+    return Report(list(trained.fits), names, *columns)
 
 
 def train(channels: Mapping[str, Channel], target: Target, options: Options | None = None) -> Model:
@@ -219,30 +224,30 @@ def train(channels: Mapping[str, Channel], target: Target, options: Options | No
     """
     options = (options or Options()).checked()
     check_target(target, options)
-    training = _Training(channels, target, options)
+    training, calibration = _Training(channels, target, options), None
+    if len(target) > _VALIDATED and training.undecided and options.combine != "boost":
+        rows = target.sample(_VALIDATED, options.seed)
+        pilot = _Training({name: c.take(rows, rows) for name, c in channels.items()}, target.take(rows), options)
+        options, _, trial = pilot.run()
+        training, calibration = _Training(channels, target, options), trial.calibration if trial else None
+        training.trials, training.undecided = [] if options.path else pilot.trials, False
+        del pilot
     options, trained, trial = training.run()
     prepared = training.prepared(options)
-    predictor, support = trained.predictor.compact()
-    used = np.arange(len(prepared.inputs.kernels))
-    if (
-        type(predictor.combination) in (Sum, Product) and predictor.weights.any()
-    ):  # an input of weight 0 is never needed
-        used = np.flatnonzero(predictor.weights.any(0))
-        predictor = replace(predictor, weights=predictor.weights[:, used])
     report = _report(trained, options.combination.names(prepared.names))
     settings = {key: value for key, value in asdict(options).items() if value is not None}
-    calibration = trial.calibration if trial else None
     model = Model(
-        prepared.inputs.keep(used, support),
-        predictor,
+        prepared.inputs,
+        trained.predictor,
         trained.decoder,
-        support,
+        np.arange(len(target)),
         report,
         settings,
         training.trials,
-        calibration,
+        trial.calibration if trial else calibration,
     )
+    model = model if options.shard else model.trimmed()
     for name in model.inputs.channels:
         if not channels[name].paired:
-            model = model.with_features(name, channels[name].take(support))
+            model = model.with_features(name, channels[name].take(model.support))
     return model

@@ -23,7 +23,7 @@ def overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 def suppressed(boxes: np.ndarray, scores: np.ndarray, limit: float, most: int, inside: float = 1.0) -> np.ndarray:
     """The best rows, falling, none of which overlaps a better one by more than `limit`, or lies `inside` it."""
-    order, kept = np.argsort(-scores, kind="stable"), []
+    order, kept = np.argsort(-scores, kind="stable"), list[int]()
     while len(order) and len(kept) < most:
         kept.append(order[0])
         best, rest = boxes[order[:1]], boxes[order[1:]]

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
 
 from mklseg.metrics.boundaries import Matcher
 
@@ -23,6 +22,13 @@ def boundary_of(labels: np.ndarray) -> np.ndarray:
     """The pixels whose lower right corner touches a border between regions."""
     padded = np.pad(labels, (0, 1), mode="edge")
     return (labels != padded[1:, :-1]) | (labels != padded[:-1, 1:]) | (labels != padded[1:, 1:])
+
+
+def regions_under(ucm: np.ndarray, threshold: float) -> np.ndarray:
+    """The segmentation that a contour map has once contours up to this strength are gone."""
+    from scipy import ndimage
+
+    return ndimage.label(ucm <= threshold, np.ones((3, 3)))[0][1::2, 1::2]
 
 
 def thresholds(count: int) -> np.ndarray:
@@ -51,14 +57,12 @@ def _codes(labels: np.ndarray) -> np.ndarray:
 
 def _ucm_levels(ucm: np.ndarray, count: int) -> tuple[np.ndarray, Iterator[Level]]:
     """Atoms are the regions at the lowest threshold, which no higher one splits."""
-    cuts, values, square = thresholds(count), np.unique(ucm), np.ones((3, 3))
-    _, first, atoms = np.unique(
-        ndimage.label(ucm <= cuts[0], square)[0][1::2, 1::2], return_index=True, return_inverse=True
-    )
+    cuts, values = thresholds(count), np.unique(ucm)
+    _, first, atoms = np.unique(regions_under(ucm, cuts[0]), return_index=True, return_inverse=True)
     rows, columns = np.divmod(first, ucm.shape[1] // 2)
     states = [(np.searchsorted(values, cut), np.searchsorted(values, cut, "right")) for cut in cuts]
     return atoms.ravel(), (
-        (ucm[2::2, 2::2] >= cut, ndimage.label(ucm <= cut, square)[0][2 * rows + 1, 2 * columns + 1])
+        (ucm[2::2, 2::2] >= cut, regions_under(ucm, cut)[rows, columns])
         if k == 0 or states[k] != states[k - 1]
         else None
         for k, cut in enumerate(cuts)
@@ -123,6 +127,7 @@ def region_scores(images: Sequence[Counts]) -> dict[str, float | list[float]]:
         "ois": float(_f(*_rates(boundary[np.arange(len(images)), _f(*_rates(boundary)).argmax(1)].sum(0)))),
         "ap": curve.sum() / 100 if len(recalls) > 1 else 0.0,
         "covering": covered.sum(0).max() / area,
+        "covering_threshold": thresholds(len(recall))[covered.sum(0).argmax()],
         "covering_ois": covered.max(1).sum() / area,
         "covering_best": sum(image.best for image in images) / area,
         "pri": rand.mean(0).max(),

@@ -110,9 +110,8 @@ def main(
     rows = [
         [name, percent(found["overall"]), *map(percent, found["per_class"].values())] for name, found in errors.items()
     ]
-    write_text(
-        output, to_json(errors) if as_json else "\n".join(aligned([["error rate", "overall", *names], *rows])) + "\n"
-    )
+    table = [["error rate", "overall", *names], *rows]
+    write_text(output, to_json({"errors": errors, "table": table}) if as_json else "\n".join(aligned(table)) + "\n")
 
 
 if __name__ == "__main__":

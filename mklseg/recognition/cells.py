@@ -64,7 +64,10 @@ class Cells:
         """Each cell's features, less their mean, times `weights`, which is (features, planes)."""
         units = np.where(np.arange(len(weights)) < ORIENTATIONS, _GRADIENT, _WORD)[:, None]
         return _planes(
-            self.gradients, self.words, np.ascontiguousarray(weights * units, np.float32), np.float32(-mean @ weights)
+            self.gradients,
+            self.words,
+            np.ascontiguousarray(weights * units, np.float32),
+            (-mean @ weights).astype(np.float32),
         )
 
     def pooled(self, rows: np.ndarray, columns: np.ndarray, mean: np.ndarray) -> np.ndarray:

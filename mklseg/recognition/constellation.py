@@ -62,7 +62,7 @@ def _interest(grey: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _responses(grey: np.ndarray, filters: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
     descriptors, positions = _dense(grey)
-    scores = np.where(descriptors.any(2)[..., None], descriptors @ filters[:, :-1].T + filters[:, -1], -np.inf)
+    scores = np.where(descriptors.max(2, keepdims=True) > 0, descriptors @ filters[:, :-1].T + filters[:, -1], -np.inf)
     places, values = _peaks(scores, 3, _CANDIDATES)
     return positions.reshape(-1, 2)[places], values, grey.size
 
@@ -108,7 +108,7 @@ class Constellation:
 
 
 def _patterns(greys: list[np.ndarray], positive: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Cluster the positives' interest points; whiten each centre against all points, so that it responds to little else."""
+    """Cluster the positives' interest points; whiten each centre against all points, to make it selective."""
     descriptors, patches = zip(*each(_interest, greys), strict=True)
     own, shown = (np.concatenate([part[k] for k in np.flatnonzero(positive)]) for part in (descriptors, patches))
     if len(own) < 200:

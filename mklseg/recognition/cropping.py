@@ -53,7 +53,9 @@ class Cropper:
         """A function from this image's boxes to their features."""
         cut, size = _cutter(image, self.extractor.side, self.margin), self.scale * (image.width * image.height) ** 0.5
         if self.contours is not None:
-            drawn = Image.fromarray((255 * Scene(image, self.contours, min(int(size) + 1, 800)).contours).astype(np.uint8))
+            drawn = Image.fromarray(
+                (255 * Scene(image, self.contours, min(int(size) + 1, 800)).contours).astype(np.uint8)
+            )
             cut_contours, factor = _cutter(drawn, 128, self.margin), np.tile(np.divide(drawn.size, image.size), 2)
 
         def describe(boxes: np.ndarray) -> Features:

@@ -18,7 +18,7 @@ class Constraint:
 
 
 class WorkingSet:
-    """Minimises ½‖w‖² + cost·Σ slacks over the constraints so far. Row 0 is the empty constraint that every example has."""
+    """Minimises ½‖w‖² + cost·Σ slacks over the constraints so far. Row 0 is the empty one of every example."""
 
     def __init__(self, width: int, cost: float) -> None:
         self.cost, self.weights = cost, np.zeros(width, np.float32)

@@ -17,10 +17,10 @@ from mklseg.learning.targets import Target
 from mklseg.learning.training import train
 from mklseg.metrics.poses import Poses
 from mklseg.recognition.constellation import Constellation, train_constellation
+from mklseg.recognition.cropping import Cropper
 from mklseg.recognition.examples import Example, Found, as_scenes, from_crops, grown
 from mklseg.recognition.matching import train_intersection
 from mklseg.recognition.multiplicative import Family, train_family
-from mklseg.recognition.cropping import Cropper
 from mklseg.recognition.rescoring import Rescorer, train_rescorer
 from mklseg.recognition.voting import Voters, train_voters
 from mklseg.recognition.windows import Extent, train_windows
@@ -141,7 +141,7 @@ def _constellation(examples: Sequence[Example], plan: Plan, tools: Tools, room: 
 
 @dataclass(frozen=True)
 class Method:
-    """`takes` lists its options, `least` is how many objects a class needs, and `share` what its score counts for later."""
+    """`takes` lists its options, `least` is the objects a class needs, and `share` what its score later counts for."""
 
     train: Callable[[Sequence[Example], Plan, Tools, float], Trained]
     takes: tuple[str, ...]
@@ -201,7 +201,7 @@ def train_detector(examples: Sequence[Example], classes: Sequence[str], plan: Pl
     counts = np.bincount(np.concatenate([e.classes[e.classes >= 0] for e in examples]), minlength=len(classes))
     if counts.min() < method.least:
         raise DataError(
-            f"has too few objects: {counts.min()} of {classes[counts.argmin()]!r}, where {method.least} are needed"
+            f"has too few objects: {counts.min()} of {classes[int(counts.argmin())]!r}, where {method.least} are needed"
         )
     room = 0.0 if from_crops(examples) else 1.0  # a crop shows no surroundings
     examples = as_scenes(examples, plan.seed) if method.mosaics else examples

@@ -15,7 +15,7 @@ _FADE = 4  # pixels on each side of a seam in a mosaic
 
 @dataclass(frozen=True)
 class Example:
-    """An image of this width and height, with its objects. A class of −1 marks a box that is neither right nor wrong."""
+    """An image of this width and height, with its objects. A class of −1 marks a box that does not count."""
 
     load: Callable[[], Image.Image]
     size: tuple[int, int]

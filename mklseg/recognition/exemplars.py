@@ -3,11 +3,13 @@
 dᵢ is the distance from the exemplar's region i to its nearest region in the image.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from mklseg.compiled import vectorised
+from mklseg.threads import each
 
 _TRIPLETS = 2000
 
@@ -80,3 +82,22 @@ def weighted(distances: np.ndarray, same: np.ndarray, cost: float = 10.0) -> Wei
         )
     slope = max(line[0], 0) / (totals.std() + 1e-9)
     return Weighted(weights, float(slope), float(line[1] - slope * totals.mean()))
+
+
+def class_likelihoods(cues: Sequence[np.ndarray], classes: np.ndarray) -> np.ndarray:
+    """The mean similarity of each test image to each class's exemplars: by each cue, and then by all together.
+
+    Each cue is (images, regions, width). The first images train, with these `classes`, and the rest test.
+    """
+    count, starts = len(classes), np.arange(len(cues[0])) * cues[0].shape[1]
+
+    def similarities(exemplar: int) -> list[np.ndarray]:
+        parts = [nearest_distances(cue[exemplar], cue.reshape(-1, cue.shape[2]), starts) for cue in cues]
+        others = np.flatnonzero(np.arange(count) != exemplar)
+        return [
+            weighted(d[others], classes[others] == classes[exemplar]).similarity(d[count:])
+            for d in (*parts, np.hstack(parts))
+        ]
+
+    members = classes[:, None] == np.arange(classes.max() + 1)
+    return np.array(each(similarities, range(count))).transpose(1, 2, 0) @ (members / members.sum(0))

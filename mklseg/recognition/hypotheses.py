@@ -126,7 +126,7 @@ class Posterior:
     def __init__(self, component: Component, clutter: Clutter, found: Candidates, cutoff: float = CUTOFF) -> None:
         self.component, self.found, parts = component, found, component.parts
         self.present, self.offsets = _sets(len(parts))
-        used = self.offsets.any(2)
+        used = np.abs(self.offsets).sum(2) > 0
         self.spreads = self.offsets @ component.covariance @ self.offsets.mT + np.eye(used.shape[1]) * ~used[:, None]
         roots = np.linalg.cholesky(self.spreads)
         constants = (
@@ -198,7 +198,7 @@ def log_ratios(components: list[Component], clutter: Clutter, found: Candidates)
 def fit_em(
     components: list[Component], clutter: Clutter, found: Candidates, steps: int, cutoff: float = CUTOFF
 ) -> tuple[list[Component], list[float]]:
-    """The components after EM, and the log-likelihood before each step. The objects' images get their own clutter rates."""
+    """The components after EM, and the log-likelihood before each step. It fits clutter rates too."""
     history: list[float] = []
     counts, area = found.counts.sum(0), found.areas.sum()
     while len(history) < steps and not (len(history) > 2 and history[-1] - history[-2] < 1e-3 * len(found.areas)):

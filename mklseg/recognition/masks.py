@@ -35,7 +35,7 @@ def _placed(prior: np.ndarray, box: np.ndarray, size: tuple[int, int]) -> np.nda
 
 
 def _propagated(tree: RegionTree, chances: np.ndarray) -> np.ndarray:
-    """Leaves that are clearly object or background are seeds. Any other takes the side of those it first merges with."""
+    """Leaves that are clearly object or not are seeds. Any other takes the side of those it first merges with."""
     means = region_means(tree.leaves, chances)[:, 0]
     seeds = np.where(np.abs(means - 0.5) > P["seed"], np.sign(means - 0.5) * np.bincount(tree.leaves.ravel()), 0)
     votes = tree.totals(seeds[:, None])[:, 0]

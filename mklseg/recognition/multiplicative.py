@@ -206,7 +206,7 @@ def train_family(
     cost: float,
     seed: int,
 ) -> Family:
-    """With `by_image`, k_pose compares HOG, and only the modes need poses. A `sharing` of 0 makes members independent."""
+    """With `by_image`, k_pose compares HOG, and only the modes need poses. At a `sharing` of 0, none share."""
     objects = [(e, k) for e in examples for k in np.flatnonzero(e.classes >= 0)]
     if len(objects) > _MOST_POSITIVES:
         raise DataError(f"has {len(objects)} objects, and the limit for this method is {_MOST_POSITIVES}; list fewer")
@@ -223,14 +223,18 @@ def train_family(
     x = np.array(each(lambda k: frame.describe(objects[k][0].load().convert("L"), windows[k]), range(len(objects))))
     first, members, nearness = _pose_kernel(x, classes, None if by_image else columns.embedded(poses), sharing)
     svm = _Bootstrap(x, members, nearness, cost)
-    for turn in range(P["rounds"]):
-        part = rng.permutation(len(examples))[: 100 if turn else 30]
-        found = each(
-            lambda k, t=turn, n=len(part): svm.mistakes(
-                frame, examples[k], _NEW // n, None if t else np.random.default_rng([seed, k])
+
+    def mistakes(first: bool) -> list[list[tuple[float, np.ndarray, int]]]:
+        part = rng.permutation(len(examples))[: 30 if first else 100]
+        return each(
+            lambda k: svm.mistakes(
+                frame, examples[k], _NEW // len(part), np.random.default_rng([seed, k]) if first else None
             ),
             part,
-        )  # type: ignore[misc]
+        )
+
+    for turn in range(P["rounds"]):
+        found = mistakes(first=turn == 0)
         tuples = [(features, member) for image in found for score, features, member in image if score > -0.95]
         if (
             turn and P["far"]

@@ -6,11 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from PIL import Image
 
-from mklseg.features.extractor import Extractor
 from mklseg.features.mirror import reflect
-from mklseg.features.picture import crop
-from mklseg.kernels.channels import Channel
-from mklseg.kernels.forms import Form
 from mklseg.learning.model import Model
 from mklseg.learning.options import Options
 from mklseg.learning.splits import codes
@@ -95,7 +91,7 @@ class Rescorer:
             if turn < _TURNS - 1:
                 most = max(np.bincount(found.classes).max() // (2 if turn else 3), 8)
                 likely = np.count_nonzero(found.scores > -0.7)
-                found = replace(found, boxes=self.mover.moved(found, features)).best(max(most, likely), 0.8)
+                found = replace(found, boxes=self.mover.moved(found, features)).best(int(max(most, likely)), 0.8)
         return replace(found, columns={name: values for name, values in found.columns.items() if name != "first"})
 
 
@@ -113,7 +109,9 @@ def _chosen(examples: Sequence[Example], candidates: Sequence[Found], rng: np.ra
         for e, f in zip(examples, candidates, strict=True)
     ]
     kinds = len(np.unique(np.concatenate([example.classes for example in examples])))
-    floor = np.sort(np.concatenate([[-np.inf] * _FAR, *(found.scores for found in wrong)]))[-min(_FAR, 300 + 3 * len(examples) * kinds + objects)]
+    floor = np.sort(np.concatenate([[-np.inf] * _FAR, *(found.scores for found in wrong)]))[
+        -min(_FAR, 300 + 3 * len(examples) * kinds + objects)
+    ]
     chosen = []
     for example, found in zip(examples, wrong, strict=True):
         own = example.boxes[example.classes >= 0]

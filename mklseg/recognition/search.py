@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ _SWEPT = 400  # shapes up to which scoring every box is faster than branching
 
 @dataclass(frozen=True)
 class Limits:
-    """A box's least and most area, in cells, and width over height. A later box may `overlap` an earlier one so much."""
+    """A box's least and most area, in cells, and width over height. Boxes may `overlap` by this IoU."""
 
     area: tuple[float, float] = (1, 1e12)
     aspect: tuple[float, float] = (0, 1e6)
@@ -70,7 +71,7 @@ class Pyramid:
 
 @dataclass(frozen=True)
 class Histograms:
-    """A score of the normalised histogram of the `words` in a box. `tables` come from `chi2_to` or `intersection_svm`."""
+    """A score of the normalised histogram of the `words` in a box. See `chi2_to` and `intersection_svm`."""
 
     words: np.ndarray
     tables: np.ndarray = field(repr=False)
@@ -104,7 +105,7 @@ def intersection_svm(support: np.ndarray, coefficients: np.ndarray) -> np.ndarra
 Score = Pyramid | Histograms
 
 
-def _context(score: Score, limits: Limits, truths: np.ndarray, taken: np.ndarray) -> tuple:
+def _context(score: Score, limits: Limits, truths: np.ndarray, taken: np.ndarray) -> Any:
     boxes = (np.array(part, float, order="C").reshape(-1, 4) for part in (truths, taken))
     return *score.arguments, np.array([*limits.area, *limits.aspect, limits.overlap], float), *boxes
 
@@ -112,7 +113,7 @@ def _context(score: Score, limits: Limits, truths: np.ndarray, taken: np.ndarray
 def upper_bound(score: Score, least: np.ndarray, most: np.ndarray, truths: np.ndarray = NO_BOXES) -> float:
     """At least the score of every box whose corners lie between `least` and `most`."""
     edges = np.empty((4, score.arguments[-1].max() + 1), np.uint32)
-    return branching.bound(np.append(least, most), *_context(score, Limits(), truths, NO_BOXES), edges)
+    return branching.bound(np.append(least, most), *(*_context(score, Limits(), truths, NO_BOXES), edges))
 
 
 def _swept(score: Pyramid, shapes: np.ndarray, truths: np.ndarray, floor: float) -> tuple[np.ndarray, np.ndarray]:

@@ -169,9 +169,8 @@ class _Trainer:
     ) -> Iterator[Constraint]:
         model, example = self.model, self.examples[index]
         truths, unsure = (grown(example.of(k), model.margin) for k in (label, -1))
-        levels = [
-            min(pyramid, key=lambda k, box=box: abs(np.log(areas(box) ** 0.5 / SIDE / RATIO**k))) for box in truths
-        ]  # type: ignore[misc]
+        levels = np.array(list(pyramid))
+        levels = levels[np.abs(np.log(areas(truths) ** 0.5 / SIDE)[:, None] - levels * np.log(RATIO)).argmin(1)]
         vectors = [model.vector(pyramid[level], box) for level, box in zip(levels, truths, strict=True)]
         yield from (Constraint((index, k), vector, _ABSENT) for k, vector in enumerate(vectors))
         if rng:
@@ -186,9 +185,7 @@ class _Trainer:
                 continue
             vector = model.vector(pyramid[rivals.columns["level"][row]], box)
             if table.max(initial=0) < _BACKGROUND:  # to be compared with "absent", whose score is 0
-                yield Constraint(
-                    (index, *(box // 1e9 if self.structured and not len(truths) else box)), -vector, absent
-                )
+                yield Constraint(index if self.structured and not len(truths) else (index, *box), -vector, _ABSENT)
             elif self.structured:
                 yield Constraint((index, table.argmax()), vectors[table.argmax()] - vector, 1 - table.max())
 
@@ -219,26 +216,22 @@ def train_windows(
         for cells in pyramid.values()
     ]
     if sample:
-        sums = sum(
-            c.pooled(np.array([0, len(c.words)]), np.array([0, c.words.shape[1]]), model.mean)[0] for c in sample
+        sums = np.sum(
+            [c.pooled(np.array([0, len(c.words)]), np.array([0, c.words.shape[1]]), model.mean)[0] for c in sample], 0
         )
-        mean = sums / sum(cells.words.size for cells in sample)
-        trainer.model = model = replace(
-            model, mean=np.float32((mean + mirror.reflect(mean, feature_mirror(vocabulary))) / 2)
-        )
-    order = np.random.default_rng(seed).permutation(len(examples))
-    for turn in range(_ROUNDS):
-        added = 0
-        for batch in np.array_split(
-            order, 1 if turn == 0 else min(max(len(order) // 40, 4 if turn < 3 else 2), len(order))
-        ):
-            found = each(
-                lambda k, t=turn: trainer.constraints(k, None if t else np.random.default_rng([seed, k])), batch
-            )  # type: ignore[misc]
-            added += sum(
-                each(lambda k, found=found: sets[k].add([c for image in found for c in image[k]]), range(len(sets)))
-            )  # type: ignore[misc]
-            model.weights[:] = [working.weights for working in sets]
+        sums += mirror.reflect(sums, feature_mirror(vocabulary))
+        trainer.model = model = replace(model, mean=sums / np.float32(2 * sum(cells.words.size for cells in sample)))
+
+    def learn(batch: np.ndarray, first: bool) -> int:
+        found = each(lambda k: trainer.constraints(k, np.random.default_rng([seed, k]) if first else None), batch)
+        counts = each(lambda k: sets[k].add([c for image in found for c in image[k]]), range(len(sets)))
+        model.weights[:] = [working.weights for working in sets]
+        return sum(counts)
+
+    learn(order := np.random.default_rng(seed).permutation(len(examples)), first=True)
+    for turn in range(1, _ROUNDS):
+        batches = np.array_split(order, min(max(len(order) // 40, 4 if turn < 3 else 2), len(order)))
+        added = sum(learn(batch, first=False) for batch in batches)
         if added <= 0.05 * len(examples) * len(sets):
             break
     return model, each(lambda k: model.candidates(trainer.pyramid(k), examples[k].size, count), range(len(examples)))

@@ -44,7 +44,8 @@ def test_matching_equals_brute_force():
 
 def gram(x, form):
     channels = {"x": Channel(x, form)}
-    return fit_kernel("x", "x", measured(scaled(channels, fit_scalings(channels))["x"]), "none")
+    pairs = measured(scaled(channels, fit_scalings(channels))["x"])
+    return fit_kernel("x", "x", pairs, "none", out := np.empty_like(pairs.values)), out
 
 
 def test_finished_kernels():

@@ -105,7 +105,7 @@ def command(
     skip_bad: bool,
     output: str,
 ) -> None:
-    """Write `id label x0 y0 x1 y1 score`, then any poses, parts and masks. An image without detections gets its id alone.
+    """Write `id label x0 y0 x1 y1 score`, then any poses, parts and masks. An image with none gets its id alone.
 
     \b
     Examples:

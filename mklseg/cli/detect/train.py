@@ -16,11 +16,11 @@ from mklseg.files.outputs import check_replaceable, write_png
 from mklseg.files.records import write_record
 from mklseg.files.segmentations import contour_weights
 from mklseg.files.streams import check_output
+from mklseg.metrics.poses import Poses
 from mklseg.recognition.bags import CUES
+from mklseg.recognition.cropping import Cropper
 from mklseg.recognition.detector import METHODS, Plan, Tools, method_for, train_detector
 from mklseg.recognition.multiplicative import Family
-from mklseg.metrics.poses import Poses
-from mklseg.recognition.cropping import Cropper
 
 
 def _cropper(config: str) -> Cropper:

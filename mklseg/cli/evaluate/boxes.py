@@ -46,11 +46,11 @@ def _pose_scores(poses: Poses, found: Labels, truth: Labels, everyone: Labels) -
 
 
 def _mask_scores(folder: str, ids: list[str], rows: Labels, found: Boxes, truth: Boxes) -> dict[str, float]:
-    """IoU takes as many of an image's best detections as it has objects. For AP, a pixel has its best detection's score."""
+    """IoU takes as many of an image's best detections as it has objects. In AP, a pixel has its best score."""
     paths, order = rows.column("mask") if len(rows) else [], np.argsort(-found.scores, kind="stable")
     levels = np.unique(-found.scores, return_inverse=True)[1]
 
-    def one(image: int) -> tuple[float, int, list[tuple[int, int, int, int]]]:
+    def one(image: int) -> tuple[float, int, list[tuple[Any, ...]]]:
         own, count, counts = order[found.images[order] == image], np.count_nonzero(truth.images == image), []
         if not count and not len(own):
             return np.nan, 0, []
@@ -74,6 +74,23 @@ def _mask_scores(folder: str, ids: list[str], rows: Labels, found: Boxes, truth:
         table[kind, :, level] += right, claimed
     masks, boxes = (ranked_precision(right, claimed, sum(areas)) for right, claimed in table)
     return {"mask_iou": float(np.nanmean(overlaps)), "pixel_ap": masks, "box_pixel_ap": boxes}
+
+
+def _examples(ids: list[str], labels: np.ndarray, found: Boxes, truth: Boxes) -> list[dict[str, Any]]:
+    """For the report: a spread of images, with the detections that score as high as the best len(truth) do."""
+    floor = np.sort(found.scores)[-len(truth.images) :].min(initial=np.inf)
+    rows = {
+        image: np.flatnonzero((found.images == image) & (found.scores >= floor))
+        for image in range(0, len(ids), -(-len(ids) // 12))
+    }
+    return [
+        {
+            "id": ids[image],
+            "true": truth.corners[truth.images == image].tolist(),
+            "found": [[labels[k], found.scores[k], *found.corners[k]] for k in own],
+        }
+        for image, own in rows.items()
+    ]
 
 
 def _thinned(curve: Curve) -> dict[str, list[float]]:
@@ -144,7 +161,7 @@ def command(
             first.recall_at(fppi * len(numbers)),
         )
         classes[name] = {"objects": first.objects, **dict(zip(_FIGURES, figures, strict=True)), **_thinned(first)}
-    means = {key: float(np.mean([facts[key] for facts in classes.values()])) for key in _FIGURES}  # type: ignore[arg-type]
+    means = {key: float(np.mean([facts[key] for facts in classes.values()])) for key in _FIGURES}
     result: dict[str, Any] = {
         "kind": "boxes",
         "protocol": protocol,
@@ -178,4 +195,9 @@ def command(
         more |= _mask_scores(masks, list(numbers), ours, boxes, true)
     lines += aligned([[f"mean error in {name}", f"{error:.2f}"] for name, error in more.get("pose_errors", {}).items()])
     lines += aligned([[key.replace("_", " "), percent(value)] for key, value in more.items() if key != "pose_errors"])
-    common.finish(result | more | {"per_class": classes}, lines, as_json, output)
+    common.finish(
+        result | more | {"per_class": classes, "examples": _examples(list(numbers), guessed, boxes, true)},
+        lines,
+        as_json,
+        output,
+    )

@@ -49,6 +49,14 @@ def command(
         rate = sum(label in guesses for label, *guesses in zip(right, guessed, *ranks, strict=True)) / len(right)
         result |= {"top_k": len(ranks) + 1, "top_k_accuracy": rate}
         table.append([f"top-{len(ranks) + 1} accuracy", percent(rate)])
+    if "score" in found.columns:
+        wrong = [
+            (score, row) for row, score in enumerate(found.numbers("score").tolist()) if right[row] != guessed[row]
+        ]
+        result["mistakes"] = [
+            {"id": found.ids[row], "true": right[row], "predicted": guessed[row], "score": score}
+            for score, row in sorted(wrong, reverse=True)[:24]
+        ]
     most = None if per_class else _MOST
     worst = sorted(scores.per_class, key=scores.per_class.__getitem__)[:most]
     lines = [*aligned(table), f"{len(right)} rows, {len(scores.sizes)} classes; the worst:"]

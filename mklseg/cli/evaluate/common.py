@@ -8,7 +8,7 @@ import click
 from mklseg.cli import options
 from mklseg.cli.text import to_json
 from mklseg.errors import DataError, OptionError, some
-from mklseg.files.labels import Labels, read_labels, read_list
+from mklseg.files.labels import Labels, read_labels
 from mklseg.files.streams import check_output, write_text
 
 
@@ -55,6 +55,12 @@ def in_order_of(truth: Labels, predicted: Labels) -> Labels:
         )
     by_position = truth.positional and ids == [str(row) for row in range(len(ids))]
     return predicted.take(truth.find_in(ids, predicted.name, by_position))
+
+
+def some_files(listed: Labels) -> list[dict[str, str]]:
+    """A spread of results, for the report to draw."""
+    rows = range(0, len(listed), -(-len(listed) // 12))
+    return [{"id": listed.ids[row], "path": listed.columns["path"][row]} for row in rows]
 
 
 def finish(result: dict[str, Any], lines: list[str], as_json: bool, output: str) -> None:

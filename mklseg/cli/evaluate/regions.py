@@ -56,5 +56,5 @@ def command(
             )
     scores = region_scores(images)
     table = [[name, *(f"{scores[key]:.4f}" for key in keys)] for name, keys in _ROWS.items()]
-    result = {"kind": "regions", "images": len(images), **seen, **scores}
+    result = {"kind": "regions", "images": len(images), **seen, **scores, "examples": common.some_files(listed)}
     common.finish(result, aligned([[f"{len(images)} images", "ODS", "OIS", "best"], *table]), as_json, output)

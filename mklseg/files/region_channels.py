@@ -1,0 +1,35 @@
+"""Bags of regions as a descriptor for configs. It lives here because it needs the shipped contour network."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Literal
+
+import numpy as np
+
+from mklseg.features.picture import Picture
+from mklseg.files.segmentations import contour_weights
+from mklseg.grouping.scene import Scene
+from mklseg.recognition.bags import bag_of
+
+
+@lru_cache(64)
+def _scene(picture: Picture) -> Scene:
+    """The cues of one image share its hierarchy."""
+    return Scene(picture.image, contour_weights())
+
+
+@dataclass(frozen=True)
+class Regions:
+    """The descriptors of `points` regions, end to end, for the matching kernel. `position` weighs each one's box."""
+
+    cue: Literal["contour", "edge", "colour", "texture"] = "contour"
+    points: int = 128
+    position: float = 0.0
+
+    def mirror(self) -> None:
+        """Matching against mirror images too would double the cost."""
+
+    def describe(self, picture: Picture) -> np.ndarray:
+        bag = bag_of(_scene(picture), [self.cue], self.points)
+        rows = np.hstack([bag.descriptors, self.position * bag.boxes / np.tile(picture.image.size, 2)])
+        return np.resize(rows, (self.points, rows.shape[1])).ravel()
