@@ -86,6 +86,19 @@ bench: $(READY)
 	$(BIN)/python -m pip install --quiet --editable '.[bench]'
 	$(BIN)/python -m benchmarks $(BENCH)
 
+# Here DATA is the folder of all data sets. `make reproduce-NAME` makes one part's figures again.
+figures = $(BIN)/python -m benchmarks --data "$$DATA" $(BENCH)
+reproduce: $(READY)
+	@$(MAKE) -j1 $$(for name in $$($(figures) --list); do echo runs/bench/$$name.figures; done)
+	@$(figures) --table | tee runs/bench/table.md
+
+runs/bench/%.figures:
+	@$(MAKE) reproduce-$*
+
+reproduce-%: $(READY)
+	$(BIN)/python -m pip install --quiet --editable '.[bench]'
+	$(figures) $*
+
 vocabularies: $(READY)
 	$(BIN)/python -m mklseg.recipes.vocabularies
 

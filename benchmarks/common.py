@@ -1,12 +1,12 @@
 """What the benchmarks share: their folders, timers, and calls of the command line."""
 
 import json
+import os
 import shlex
-import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -24,21 +24,14 @@ def timed(function: Callable[[], Any], repeats: int = 1) -> tuple[float, Any]:
     return min(times), result
 
 
-def versus(what: str, ours: float, theirs: float) -> str:
-    return f"{what}: {theirs:.4g} s against our {ours:.4g} s, {theirs / ours:.2f}×"
-
-
-def spread(values: Sequence[float], factor: float = 100) -> str:
-    deviation = f" ± {factor * statistics.stdev(values):.2f}" if len(values) > 1 else ""
-    return f"{factor * statistics.fmean(values):.2f}{deviation}"
-
-
 @dataclass(frozen=True)
 class Bench:
     data: Path
     work: Path
-    spg: Path | None
-    every: int
+    every: int = 1
+    spg: Path | None = None
+    ess: Path | None = None
+    dlib: Path | None = None
 
     def __call__(self, line: str, *more: object) -> str:
         """Run `mklseg` as a process in the working folder. Paths go in `more`."""
@@ -51,6 +44,27 @@ class Bench:
 
     def json(self, line: str, *more: object) -> Any:
         return json.loads(self(f"{line} --json", *more))
+
+    def seconds(self, line: str, *more: object) -> float:
+        return timed(lambda: self(line, *more))[0]
+
+    def make(self, target: str, name: str, *settings: str) -> Path:
+        """Run a Makefile experiment on Caltech-101, unless an earlier run did, and return its folder."""
+        if not (self.work / name / "report.html").exists():
+            command = ["make", target, f"DATA={self.caltech}", f"OUT={self.work / name}", *settings]
+            subprocess.run(
+                command,
+                cwd=Path(__file__).parents[1],
+                check=True,
+                stdout=subprocess.DEVNULL,
+                env=os.environ | {"MAKEFLAGS": ""},
+            )
+        return self.work / name
+
+    def detected(self, name: str, model: str, test: Path | str, judge: str = "", options: str = "") -> Any:
+        """Run a detector on a data set's test list, and score it."""
+        self(f"detect run --model {model} {options} -o {model}.tsv --only", test, self.data / name / "images")
+        return self.json(f"evaluate boxes {model}.tsv {judge}", "--truth", test)
 
     def once(self, output: str, line: str, *more: object) -> str:
         """Make `output` unless an earlier run did."""
@@ -75,11 +89,11 @@ class Bench:
         return f"every-{step}.tsv"
 
     def features(self, config: str) -> str:
-        return self.once(f"{config}-features.npz", f"features -c {config} --threads 2", self.caltech)
+        return self.once(f"{config}-features.npz", f"features -c {config}", self.caltech)
 
     def kernels(self, config: str) -> str:
         if not (self.work / f"{config}-kernels.npz").exists():
-            self(f"kernels {self.features(config)} --threads 2 -o {config}-kernels.npz")
+            self(f"kernels {self.features(config)} -o {config}-kernels.npz")
         return f"{config}-kernels.npz"
 
     def score(self, source: str, split: str, options: str = "", key: str = "mean_class_accuracy") -> float:

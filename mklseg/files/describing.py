@@ -74,7 +74,12 @@ def _arrays(vocabulary: Vocabulary) -> dict[str, np.ndarray]:
 
 def stored_describer(archive: Archive) -> Describer:
     """The describer inside a features archive or a self-contained model."""
-    config = Config(archive.name, archive.meta["config"])
+    tables = archive.meta["config"]
+    if archive.kind == "vocabularies":  # other channels would only load their modules
+        tables = tables | {
+            "channels": {name: table for name, table in tables["channels"].items() if "encoding" in table}
+        }
+    config = Config(archive.name, tables)
     recipes = config.recipes()
     vocabularies = {
         name: Vocabulary(

@@ -139,7 +139,7 @@ class Results:
         for method, figures in values.items():
             if odd := figures.keys() ^ values[baseline].keys():
                 raise DataError(
-                    f"only one of {method!r} and {baseline!r} has split {some(sorted(odd))}; methods need the same splits"
+                    f"only one of {method!r} and {baseline!r} has split {some(sorted(odd))}; give the same splits"
                 )
             methods[method] = {"splits": len(figures), **_spread(list(figures.values())), "values": figures}
             if method != baseline:

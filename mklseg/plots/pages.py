@@ -85,7 +85,8 @@ def _html(part: Part) -> str:
 def as_html(title: str, parts: Sequence[Part]) -> str:
     head = '<meta charset="utf-8"><meta name="viewport" content="width=device-width">'
     head += f'<link rel="icon" href="data:,"><title>{html.escape(title)}</title><style>{_STYLE}</style>'
-    return f'<!doctype html>\n<html lang="en"><head>{head}</head>\n<body><h1>{html.escape(title)}</h1>\n{"".join(map(_html, parts))}</body></html>\n'
+    body = f"<h1>{html.escape(title)}</h1>\n{''.join(map(_html, parts))}"
+    return f'<!doctype html>\n<html lang="en"><head>{head}</head>\n<body>{body}</body></html>\n'
 
 
 def _markdown(text: str) -> str:

@@ -10,11 +10,6 @@ from PIL import Image
 from mklseg.errors import DataError, OptionError, lookup
 from mklseg.features.vocabulary import Vocabulary
 from mklseg.grouping.contours import Weights
-from mklseg.learning.model import Model
-from mklseg.learning.options import Options
-from mklseg.learning.splits import codes
-from mklseg.learning.targets import Target
-from mklseg.learning.training import train
 from mklseg.metrics.poses import Poses
 from mklseg.recognition.constellation import Constellation, train_constellation
 from mklseg.recognition.cropping import Cropper
@@ -24,7 +19,6 @@ from mklseg.recognition.multiplicative import Family, train_family
 from mklseg.recognition.rescoring import Rescorer, train_rescorer
 from mklseg.recognition.voting import Voters, train_voters
 from mklseg.recognition.windows import Extent, train_windows
-from mklseg.threads import each
 
 _CANDIDATES = 30  # of each class, for the second stage
 
@@ -53,24 +47,19 @@ class Plan:
 
 @dataclass(frozen=True)
 class Tools:
-    """What comes ready-made: the first stage's words, the contour network, and the channels for boxes and for poses."""
+    """What comes ready-made: the first stage's words, the contour network, and the second stage's channels."""
 
     words: Vocabulary
     contours: Weights
     boxes: Cropper
-    poses: Cropper
 
 
 @dataclass(frozen=True)
 class Detector:
-    """`posers` are regressors, by pose column, that improve on the first stage's poses from the refined box."""
-
     method: str
     classes: tuple[str, ...]
     stage: Stage
     rescorer: Rescorer | None = None
-    cropper: Cropper | None = None
-    posers: dict[str, Model] = field(default_factory=dict)
 
     @property
     def columns(self) -> list[str]:
@@ -96,16 +85,10 @@ class Detector:
             if isinstance(self.stage, Family)
             else self.stage.propose(image, count)
         )
-        found = (self.rescorer.refine(image, found) if self.rescorer else found).best(most, 0.3, 0.7)
-        if self.cropper and len(found.boxes):
-            channels = self.cropper.channels(self.cropper.of(image)(found.boxes))
-            found = replace(
-                found, columns=found.columns | {name: m.scores(channels)[:, 0] for name, m in self.posers.items()}
-            )
-        return found
+        return (self.rescorer.refine(image, found) if self.rescorer else found).best(most, 0.3, 0.7)
 
 
-Trained = tuple[Stage, list[Found] | None]  # with the candidates in each training image, where they come cheaply
+Trained = tuple[Stage, list[Found] | None]  # with the candidates in each training image, if a second stage can follow
 
 
 def _extents(examples: Sequence[Example], plan: Plan, margin: float) -> list[Extent]:
@@ -150,12 +133,12 @@ class Method:
     mosaics: bool = True
 
 
-_SVM = ("rescore", "C", "min_size")
+_SVM = ("C", "min_size")
 METHODS = {
     "structured": Method(_windows, _SVM),
     "binary": Method(_windows, _SVM),
     "intersection": Method(_intersection, _SVM),
-    "regions": Method(_regions, ("rescore", "cues", "masks", "draw"), 2, 0.1, False),
+    "regions": Method(_regions, ("cues", "masks", "draw"), 2, 0.1, False),
     "multiplicative": Method(
         _multiplicative, (*_SVM, "pose", "modes", "non_parametric", "sharing", "masks"), 5, mosaics=False
     ),
@@ -168,31 +151,11 @@ def method_for(plan: Plan, **others: Any) -> Method:
     method = lookup(METHODS, plan.method, "method")
     given = [name for name, value in vars(plan).items() if value != getattr(Plan(), name)]
     for name in [*given, *(name for name, value in others.items() if value)]:
-        if name not in (*method.takes, "method", "seed"):
+        if name not in (*method.takes, "method", "seed", "rescore"):
             raise OptionError(
                 f"--{name.replace('_', '-')} does not go with --method {plan.method}".replace("--C", "-C")
             )
     return method
-
-
-def _posers(examples: Sequence[Example], plan: Plan, cropper: Cropper, rescorer: Rescorer) -> dict[str, Model]:
-    """They learn on the true boxes as the second stage would have placed them."""
-
-    def describe(example: Example) -> dict[str, np.ndarray]:
-        image, found = example.load(), Found(example.boxes, np.maximum(example.classes, 0))
-        return cropper.of(image)(rescorer.mover.moved(found, rescorer.cropper.of(image)(example.boxes)))
-
-    examples = [example for example in examples if len(example.boxes)]
-    parts, rows = each(describe, examples), np.concatenate([example.classes >= 0 for example in examples])
-    channels = cropper.channels({name: np.concatenate([part[name] for part in parts])[rows] for name in cropper.forms})
-    poses = np.vstack([np.asarray(example.poses) for example in examples])[rows]
-    groups = codes([e.group or e.name for e in examples]).repeat([len(e.boxes) for e in examples])[rows]
-    targets = {
-        name: Target(values, groups=groups)
-        for name, values in zip(plan.pose.names, poses.T, strict=True)
-        if np.ptp(values)
-    }
-    return {name: train(channels, target, Options(task="regress", seed=plan.seed)) for name, target in targets.items()}
 
 
 def train_detector(examples: Sequence[Example], classes: Sequence[str], plan: Plan, tools: Tools) -> Detector:
@@ -207,16 +170,7 @@ def train_detector(examples: Sequence[Example], classes: Sequence[str], plan: Pl
     examples = as_scenes(examples, plan.seed) if method.mosaics else examples
     stage, candidates = method.train(examples, plan, tools, room)
     detector = Detector(plan.method, tuple(classes), stage)
-    if not plan.rescore or "rescore" not in method.takes:
+    if not plan.rescore or candidates is None:
         return detector
-    if candidates is None:
-        step = len(examples) // 150 + 1
-        candidates = each(
-            lambda k: Found() if k % step else stage.propose(examples[k].load(), _CANDIDATES), range(len(examples))
-        )
     cropper = replace(tools.boxes, margin=room * tools.boxes.margin, contours=tools.contours)
-    rescorer = train_rescorer(cropper, examples, candidates, classes, method.share, plan.seed)
-    if not plan.pose.names or any(plan.pose.periods) or plan.non_parametric:
-        return replace(detector, rescorer=rescorer)
-    cropper = replace(tools.poses, margin=room * tools.poses.margin)
-    return replace(detector, rescorer=rescorer, cropper=cropper, posers=_posers(examples, plan, cropper, rescorer))
+    return replace(detector, rescorer=train_rescorer(cropper, examples, candidates, classes, method.share, plan.seed))

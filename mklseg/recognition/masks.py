@@ -13,7 +13,7 @@ from mklseg.recognition.examples import grown
 SIDE = 48
 _MARGIN = 0.1
 _WORKING = 320
-P = {"prior": 1.0, "colour": 1.0, "seed": 0.2, "leaves": 400}
+_LEAVES = 400
 
 
 def framed(mask: np.ndarray, box: np.ndarray) -> np.ndarray:
@@ -37,7 +37,7 @@ def _placed(prior: np.ndarray, box: np.ndarray, size: tuple[int, int]) -> np.nda
 def _propagated(tree: RegionTree, chances: np.ndarray) -> np.ndarray:
     """Leaves that are clearly object or not are seeds. Any other takes the side of those it first merges with."""
     means = region_means(tree.leaves, chances)[:, 0]
-    seeds = np.where(np.abs(means - 0.5) > P["seed"], np.sign(means - 0.5) * np.bincount(tree.leaves.ravel()), 0)
+    seeds = np.where(np.abs(means - 0.5) > 0.2, np.sign(means - 0.5) * np.bincount(tree.leaves.ravel()), 0)
     votes = tree.totals(seeds[:, None])[:, 0]
     for node in range(len(votes) - 2, -1, -1):
         votes[node] = votes[node] or votes[tree.parents[node]]
@@ -54,9 +54,7 @@ def drawn(image: Image.Image, prior: np.ndarray, tree: RegionTree | None, box: n
     )
     box = box * np.tile(np.divide(size, image.size), 2)
     chances, around = _placed(prior, box, size), _placed(np.full((SIDE, SIDE), 255), grown(box, 0.1), size)
-    odds = P["prior"] * np.log((chances + 0.01) / (1.01 - chances)) - 20 * (
-        _placed(np.full((SIDE, SIDE), 255), box, size) == 0
-    )
+    odds = np.log((chances + 0.01) / (1.01 - chances)) - 20 * (_placed(np.full((SIDE, SIDE), 255), box, size) == 0)
     colours = (np.asarray(image.resize(size, reducing_gap=3)) // 16).astype(int) @ (256, 16, 1)
     for _ in range(3):
         counts = (np.bincount(colours.ravel(), (side * around).ravel(), 4096) for side in (chances, 1 - chances))
@@ -64,5 +62,5 @@ def drawn(image: Image.Image, prior: np.ndarray, tree: RegionTree | None, box: n
             ndimage.gaussian_filter(c.reshape(16, 16, 16), 0.6).ravel() / (c.sum() + 1) + 1e-5 for c in counts
         )
         evidence = blur(np.clip(np.log(inside / outside), -5, 5).astype(np.float32)[colours], 1)
-        chances = 1 / (1 + np.exp(-np.clip(odds + P["colour"] * evidence, -30, 30)))
-    return resized(_propagated(tree.pruned(P["leaves"]), chances) if tree else chances > 0.5, image.size)
+        chances = 1 / (1 + np.exp(-np.clip(odds + evidence, -30, 30)))
+    return resized(_propagated(tree.pruned(_LEAVES), chances) if tree else chances > 0.5, image.size)

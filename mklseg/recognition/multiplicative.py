@@ -25,7 +25,8 @@ from mklseg.threads import each
 
 _SIDE, _RATIO, _BORDER = 12, 2 ** (1 / 5), 3
 _MOST_MEMBERS, _MOST_POSITIVES, _NEW = 800, 5000, 1500
-P = {"cost": 3.0, "width": 1.5, "far": 0.1, "rounds": 5, "hog": 0.5}
+_ROUNDS = 5
+_FAR = 0.1  # the k_pose below which two poses count as far apart
 
 
 def _hog(grey: np.ndarray) -> np.ndarray:
@@ -102,7 +103,7 @@ class Family:
 
     def propose(self, image: Image.Image, count: int, near: int | None = None) -> Found:
         """Each window takes its best member: of all, or of those whose pose is `near` that member's."""
-        members = np.arange(len(self.biases)) if near is None else np.flatnonzero(self.nearness[near] > 0.1)
+        members = np.arange(len(self.biases)) if near is None else np.flatnonzero(self.nearness[near] > _FAR)
         weights, parts = np.ascontiguousarray(self.weights[members].T), []
         for windows, features in self.frame.windows(image):
             scores = features @ weights + self.biases[members]
@@ -187,7 +188,7 @@ def _pose_kernel(
         )
     apart = squared_distances(*[(x if points is None else points)[first]] * 2)
     np.fill_diagonal(apart, 0)
-    scale = 2 * (P["width"] * width) ** 2 if points is not None else P["hog"] * width**2 * apart.mean()
+    scale = 2 * (1.5 * width) ** 2 if points is not None else 0.5 * width**2 * apart.mean()
     return (
         first,
         members,
@@ -233,13 +234,11 @@ def train_family(
             part,
         )
 
-    for turn in range(P["rounds"]):
+    for turn in range(_ROUNDS):
         found = mistakes(first=turn == 0)
         tuples = [(features, member) for image in found for score, features, member in image if score > -0.95]
-        if (
-            turn and P["far"]
-        ):  # past the paper: an object is also a negative for the best of the members that are far from its pose
-            scores = np.where(nearness[members] < P["far"], x @ svm.weights.T + svm.biases, -np.inf)
+        if turn:  # past the paper: an object is also a negative for the best of the members that are far from its pose
+            scores = np.where(nearness[members] < _FAR, x @ svm.weights.T + svm.biases, -np.inf)
             tuples += [(x[k], scores[k].argmax()) for k in np.flatnonzero(scores.max(1) > -0.95)]
         if not tuples and not turn:
             raise DataError(

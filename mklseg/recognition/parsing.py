@@ -20,21 +20,14 @@ from mklseg.learning.landmarks import train_on_landmarks
 from mklseg.learning.model import Model
 from mklseg.learning.options import Options
 from mklseg.learning.targets import Target
-from mklseg.recognition.segments import SEGMENTATIONS, Described, Segments, described
+from mklseg.recognition.segments import Described, Segments, described
 from mklseg.threads import imap
 
 SIZE = 320
 _MOST_REGIONS = 60_000
-P = {
-    "landmarks": 3000,
-    "pure": 0.7,
-    "context": 0.5,
-    "smooth": 0.3,
-    "area": 0.5,
-    "balance": 0.5,
-    "ridge": 0.1,
-    "vote": 0.0,
-}
+_LANDMARKS = 2000
+_PURITY = 0.7  # the share of a region's labelled pixels that its class must have
+_CONTEXT, _SMOOTHING = 0.6, 0.03
 
 
 @dataclass(frozen=True)
@@ -70,7 +63,7 @@ def _presence(images: Sequence[Mapping[str, np.ndarray]], shown: np.ndarray) -> 
     stacked = {name: np.array([image[name] for image in images]) for name in images[0]}
     spreads = np.array([2 * np.var(values, 0, np.float32).sum() + 1e-9 for values in stacked.values()])
     presence = Presence(stacked, 1 / (len(spreads) * spreads), np.empty(0), np.empty(0))
-    inverse = np.linalg.inv(presence.kernel(stacked) + P["ridge"] * np.eye(len(shown)))
+    inverse = np.linalg.inv(presence.kernel(stacked) + 0.1 * np.eye(len(shown)))
     coefficients = inverse @ shown
     left_out = (shown - coefficients / inverse.diagonal()[:, None]).reshape(-1, 1) - 0.5
     slope, offset = calibrate(np.hstack([0 * left_out, left_out]), shown.ravel().astype(int))
@@ -95,19 +88,16 @@ class Parser:
         chances[:, self.known] = probabilities(scores, np.asarray(self.model.calibration))
         return chances
 
-    def chances(self, segments: Segments, features: Described, only: Sequence[str] | None = None) -> np.ndarray:
-        """Each superpixel's probability of each class, from all segmentations or from `only` those."""
-        places = segments.regions[1][[k for k, name in enumerate(SEGMENTATIONS) if name in (only or SEGMENTATIONS)]]
-        chances = (
-            self.region_chances(features.regions)[places].mean(0)
-            * (self.presence.chances(features.image) + 1e-6) ** P["context"]
-        )
-        return segments.smoothed(normalised(chances, 1), P["smooth"])
+    def combined(self, segments: Segments, features: Described, chances: np.ndarray) -> np.ndarray:
+        """Each superpixel's probability of each class, from its regions': (segmentations, superpixels, classes)."""
+        chances = chances.mean(0) * (self.presence.chances(features.image) + 1e-6) ** _CONTEXT
+        return segments.smoothed(normalised(chances, 1), _SMOOTHING)
 
     def label(self, image: Image.Image) -> tuple[np.ndarray, np.ndarray]:
         """Each pixel's class and its probability, at the working size."""
         segments = Segments(Scene(image, self.contours, SIZE))
-        chances = self.chances(segments, described(segments, self.extractor, image))
+        features = described(segments, self.extractor, image)
+        chances = self.combined(segments, features, self.region_chances(features.regions)[segments.regions[1]])
         return chances.argmax(1)[segments.leaves], chances.max(1)[segments.leaves]
 
 
@@ -139,7 +129,7 @@ def _regions_model(
 ) -> tuple[Model, np.ndarray]:
     pixels, areas = np.vstack([np.asarray(s.pixels) for s in studied]), np.concatenate([s.areas for s in studied])
     labels, best = pixels.argmax(1), pixels.max(1)
-    usable = (best >= P["pure"] * pixels.sum(1)) & (best >= 0.4 * areas)
+    usable = (best >= _PURITY * pixels.sum(1)) & (best >= 0.4 * areas)
     known, values = np.unique(labels[usable], return_inverse=True)
     if len(known) < 2:
         raise DataError("the masks give regions of fewer than two classes; add images, or ignore fewer classes")
@@ -147,12 +137,12 @@ def _regions_model(
         name: np.concatenate([s.features.regions[name] for s in studied])[usable]
         for name in studied[0].features.regions
     }
-    shares = best[usable] ** P["area"]
-    shares /= np.bincount(values, shares)[values] ** P["balance"]
+    shares = best[usable] ** 0.3
+    shares /= np.bincount(values, shares)[values] ** 0.85
     owners = np.unique(groups, return_inverse=True)[1].repeat([len(s.areas) for s in studied])[usable]
     target, options = (
         Target(values, tuple(names[k] for k in known), owners),
-        Options(combine="tuned-sum", C=10, landmarks=P["landmarks"], seed=seed),
+        Options(combine="tuned-sum", C=10, landmarks=_LANDMARKS, seed=seed),
     )
     return train_on_landmarks(
         lambda rows: {name: Channel(v[rows]) for name, v in features.items()}, target, options, shares

@@ -113,7 +113,8 @@ def _context(score: Score, limits: Limits, truths: np.ndarray, taken: np.ndarray
 def upper_bound(score: Score, least: np.ndarray, most: np.ndarray, truths: np.ndarray = NO_BOXES) -> float:
     """At least the score of every box whose corners lie between `least` and `most`."""
     edges = np.empty((4, score.arguments[-1].max() + 1), np.uint32)
-    return branching.bound(np.append(least, most), *(*_context(score, Limits(), truths, NO_BOXES), edges))
+    arguments = [*_context(score, Limits(), truths, NO_BOXES), edges]
+    return branching.bound(np.append(least, most), *arguments)
 
 
 def _swept(score: Pyramid, shapes: np.ndarray, truths: np.ndarray, floor: float) -> tuple[np.ndarray, np.ndarray]:

@@ -60,7 +60,7 @@ class Segments:
 
     @cached_property
     def vectors(self) -> np.ndarray:
-        return smoothest(self.links.toarray() + np.diag(4.0 * self.areas), 21)[1]
+        return smoothest(self.links.toarray() + np.diag(4.0 * self.areas), 33)[1]
 
     def mean_shift(self, bandwidth: float) -> np.ndarray:
         return clustering.mean_shift(np.hstack([self.colours / 15, self.centres / 0.2]), bandwidth, self.areas)
@@ -110,12 +110,11 @@ def _cut(count: int) -> Callable[[Segments], np.ndarray]:
 
 
 SEGMENTATIONS: dict[str, Callable[[Segments], np.ndarray]] = {
-    **{f"hierarchy-{count}": _cut(count) for count in (4, 8, 16, 32, 64)},
-    "ncut-9": lambda segments: spectral.discretised(segments.vectors[:, :9]),
-    "ncut-21": lambda segments: spectral.discretised(segments.vectors),
-    "mean-shift-fine": lambda segments: segments.mean_shift(1.3),
-    "mean-shift-coarse": lambda segments: segments.mean_shift(1.9),
-    "felzenszwalb": lambda segments: segments.felzenszwalb(200),
+    **{f"hierarchy-{count}": _cut(count) for count in (8, 16, 32, 80)},
+    "ncut-21": lambda segments: spectral.discretised(segments.vectors[:, :21]),
+    "ncut-33": lambda segments: spectral.discretised(segments.vectors),
+    "mean-shift": lambda segments: segments.mean_shift(0.9),
+    "felzenszwalb": lambda segments: segments.felzenszwalb(100),
 }
 
 

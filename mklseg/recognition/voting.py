@@ -18,17 +18,9 @@ from mklseg.recognition.examples import Example, Found, grown
 from mklseg.recognition.exemplars import Weighted, nearest_distances, weighted
 from mklseg.threads import each
 
-_REGIONS, _BOXES, _VOTES, _MOST_EXEMPLARS = 250, 9, 1500, 400
-P = {
-    "least": 0.08,
-    "sharp": 0.04,
-    "cost": 10.0,
-    "aspect": 0.6,
-    "join": 0.55,
-    "power": 1.0,
-    "regions": 250,
-    "apart": 0.4,
-}
+BOXES = 9  # of each class, left to verify
+_REGIONS, _VOTES, _MOST_EXEMPLARS = 200, 1500, 400
+_SHARPNESS = 0.02  # the distance over which a vote falls by a factor of e
 
 
 @dataclass(frozen=True)
@@ -47,11 +39,11 @@ class Exemplar:
 def _inside(regions: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     """Which regions are a good part of each box: (boxes, regions)."""
     shared = intersections(grown(boxes, 0.08), regions)
-    return (shared >= 0.9 * areas(regions)) & (areas(regions) >= P["least"] * areas(boxes)[:, None])
+    return (shared >= 0.9 * areas(regions)) & (areas(regions) >= 0.04 * areas(boxes)[:, None])
 
 
 def _bag(scene: Scene, size: tuple[int, int], cues: Sequence[str]) -> Bag:
-    bag = bag_of(scene, cues, P["regions"])
+    bag = bag_of(scene, cues, _REGIONS)
     return replace(bag, boxes=bag.boxes * np.tile(np.divide(size, scene.image.size), 2))
 
 
@@ -59,9 +51,9 @@ def _modes(boxes: np.ndarray, votes: np.ndarray) -> Found:
     """Mean shift, with boxes that overlap well as the window."""
     modes = boxes[:300]
     for _ in range(4):
-        pull = np.maximum(overlaps(modes, boxes) - P["join"], 0) * votes + 1e-30
+        pull = np.maximum(overlaps(modes, boxes) - 0.55, 0) * votes + 1e-30
         modes = pull @ boxes / pull.sum(1, keepdims=True)
-    return Found(modes, np.zeros(len(modes), int), pull.sum(1)).best(_BOXES, P["apart"])
+    return Found(modes, np.zeros(len(modes), int), pull.sum(1)).best(BOXES, 0.4)
 
 
 @dataclass(frozen=True)
@@ -81,8 +73,8 @@ class Voters:
         regions, truths = np.vstack([e.regions.boxes for e in exemplars]), np.array([e.box for e in exemplars])[owners]
         distances = np.maximum(1 - np.vstack([e.regions.descriptors for e in exemplars]) @ bag.descriptors.T, 0)
         scales = (bag.boxes[:, 2:] - bag.boxes[:, :2]) / (regions[:, 2:] - regions[:, :2])[:, None]
-        votes = np.concatenate([e.learned.weights for e in exemplars])[:, None] * np.exp(-distances / P["sharp"])
-        votes *= np.abs(np.log(scales[..., 0] / scales[..., 1])) < -np.log(P["aspect"])
+        votes = np.concatenate([e.learned.weights for e in exemplars])[:, None] * np.exp(-distances / _SHARPNESS)
+        votes *= np.abs(np.log(scales[..., 0] / scales[..., 1])) < -np.log(0.6)
         best = np.argpartition(-votes.ravel(), min(_VOTES, votes.size) - 1)[:_VOTES]
         ours, theirs = np.divmod(best[np.argsort(-votes.ravel()[best])], len(bag.boxes))
         boxes = np.tile(bag.boxes[theirs, :2], 2) + (truths[ours] - np.tile(regions[ours, :2], 2)) * np.tile(
@@ -95,7 +87,7 @@ class Voters:
         return Found(
             found.boxes,
             found.classes + exemplars[0].label,
-            np.log(found.scores * checks ** P["power"] + 1e-30),
+            np.log(found.scores * checks + 1e-30),
             {"shares": shares},
         )
 
@@ -149,7 +141,7 @@ def voters_from(
     def learn(home: int, k: int, rows: np.ndarray) -> Exemplar:
         example, bag, away = examples[home], bags[home], np.array(homes) != home
         distances = nearest_distances(bag.descriptors[rows], others, starts)[away]
-        learned = weighted(distances, np.array(labels)[away] == example.classes[k], P["cost"])
+        learned = weighted(distances, np.array(labels)[away] == example.classes[k])
         kept = np.flatnonzero(learned.weights)
         shape = masks.framed(example.mask(), example.boxes[k]) if example.mask else None
         regions = Bag(bag.boxes[rows][kept], bag.descriptors[rows][kept])

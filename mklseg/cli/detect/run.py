@@ -114,7 +114,7 @@ def command(
     """
     check_output(output, [model, only, coco])
     record = read_record(model, "detector")
-    detector: Detector = record.value if rescore else replace(record.value, rescorer=None, cropper=None)
+    detector: Detector = record.value if rescore else replace(record.value, rescorer=None)
     if track and not isinstance(detector.stage, Family):
         raise OptionError("--track needs a model from --method multiplicative")
     if shard.count > 1 and (track or coco is not None):

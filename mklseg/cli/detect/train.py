@@ -23,19 +23,11 @@ from mklseg.recognition.detector import METHODS, Plan, Tools, method_for, train_
 from mklseg.recognition.multiplicative import Family
 
 
-def _cropper(config: str) -> Cropper:
+def shipped_tools(config: str = "detect") -> Tools:
     describer = new_describer(config)
     forms = {name: describer.form(name) for name in describer.channels}
-    return Cropper(describer.extractor, forms, describer.extractor.sizing.margin)
-
-
-def shipped_tools(config: str = "detect") -> Tools:
-    return Tools(
-        new_describer("windows").extractor.vocabularies["words"],
-        contour_weights(),
-        _cropper(config),
-        _cropper("ratings"),
-    )
+    cropper = Cropper(describer.extractor, forms, describer.extractor.sizing.margin)
+    return Tools(new_describer("windows").extractor.vocabularies["words"], contour_weights(), cropper)
 
 
 @click.command()
@@ -44,7 +36,9 @@ def shipped_tools(config: str = "detect") -> Tools:
 @click.option(
     "--method", default="structured", type=click.Choice(list(METHODS)), metavar="NAME", help=", ".join(METHODS) + "."
 )
-@click.option("--rescore/--no-rescore", default=True, help="Add the second stage, which rescores and refines boxes.")
+@click.option(
+    "--rescore/--no-rescore", default=True, help="Add the second stage; multiplicative and constellation have none."
+)
 @click.option("-c", "--config", default="detect", metavar="NAME|FILE", help="The second stage's channels.")
 @click.option(
     "-C", "C", type=options.positive, help="The first stage's cost.  [default: 1; intersection 10; multiplicative 3]"

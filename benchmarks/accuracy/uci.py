@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from benchmarks.common import Bench, spread, timed, versus
+from benchmarks.common import Bench, timed
+from benchmarks.figures import Figure, rate, speed_up
 from benchmarks.peers import spg
 from mklseg.files.config import read_config
 from mklseg.files.labels import read_labels
@@ -25,6 +26,13 @@ SETS = {
     "wpbc": ("wpbc.data", "--drop 0 --label-column 1"),
     "sonar": ("sonar.csv", "--label-column -1"),
 }
+PAPER = {
+    "liver": (65.9, 2.3),
+    "pima": (76.5, 2.6),
+    "ionosphere": (91.5, 2.5),
+    "wpbc": (76.7, 1.2),
+    "sonar": (80.6, 5.1),
+}
 _SIMPLEX = Options(penalty="l1", C=100, normalize="trace")
 
 
@@ -34,7 +42,7 @@ def _rows(bench: Bench, name: str, split: int, part: str, bank: Bank) -> tuple[d
     return {key: replace(c.take(source.rows(labels)), bank=bank) for key, c in source.channels.items()}, target
 
 
-def _beside_spg(bench: Bench, prepared: Prepared, target: Target) -> str:
+def _beside_spg(bench: Bench, name: str, prepared: Prepared, target: Target) -> Figure:
     ours, found = timed(lambda: fitting.fit_path(_SIMPLEX.checked(), prepared.data, prepared.names, target, [None]), 3)
     fit = next(iter(found[0].fits.values()))
     # SPG-GMKL's weights add up to some s. At this s, and with C/s, its problem is ours and its objective J/s + s²/2.
@@ -42,10 +50,11 @@ def _beside_spg(bench: Bench, prepared: Prepared, target: Target) -> str:
     spg.write_kernels(bench.work / "spg", prepared.data)
     theirs, value = spg.solve(bench.spg, bench.work / "spg", len(prepared.data), target.values == 1, 100 / total)
     objective = (value - total**2 / 2) * total
-    return versus(f"  objectives {objective:.1f} and our {fit.objective:.1f}; SPG-GMKL's solver", ours, theirs)
+    note = f"objectives {objective:.1f} and our {fit.objective:.1f}"
+    return speed_up(f"{name}, the solver on split 1", ours, "SPG-GMKL", theirs, 10, note)
 
 
-def run(bench: Bench) -> Iterator[str]:
+def run(bench: Bench) -> Iterator[Figure]:
     bank = read_config("bank").bank
     for name, (file, layout) in SETS.items():
         bench(f"features {layout} -o {name}.npz", bench.data / "uci" / file)
@@ -59,12 +68,18 @@ def run(bench: Bench) -> Iterator[str]:
             )
             rates.append(np.mean(model.scores(rows).argmax(1) == truth.values))
             kept.append(np.count_nonzero(model.report.weights))
-        yield f"{name}: {spread(rates)}%, keeping {np.mean(kept):.1f} of {len(model.report.names)} kernels"
+        (mean, deviation), note = PAPER[name], f"keeps {np.mean(kept):.0f} of {len(model.report.names)} kernels"
+        yield rate(f"UCI {name}, 20 splits", rates, mean - deviation, f"SimpleMKL: {mean} ± {deviation}", note)
         if bench.spg:
             rows, target = _rows(bench, name, 1, "train", bank)
-            yield _beside_spg(bench, Preparer(rows, "trace")("grams"), target)
-    for widths in (18, 38, 79, 161):
+            yield _beside_spg(bench, name, Preparer(rows, "trace")("grams"), target)
+    for widths in (18, 79, 161):
         rows, target = _rows(bench, "sonar", 1, "train", Bank(tuple(np.geomspace(0.5, 20, widths)), (1, 2, 3)))
         seconds, model = timed(lambda rows=rows, target=target: train(rows, target, _SIMPLEX))
         count, state = len(model.report.names), "converged" if model.report.converged.all() else "DID NOT CONVERGE"
-        yield f"sonar, {count} kernels built and used: {seconds:.2f} s, {1000 * seconds / count:.2f} ms each, {state}"
+        yield Figure(
+            f"sonar, {count} kernels built and weighed",
+            seconds,
+            "{:.2f} s",
+            note=f"{1000 * seconds / count:.2f} ms each, {state}",
+        )

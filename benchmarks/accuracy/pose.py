@@ -7,11 +7,12 @@ from himalaya.kernel_ridge import MultipleKernelRidgeCV
 from sklearn.model_selection import GroupKFold
 
 from benchmarks.common import Bench, timed
+from benchmarks.figures import Figure
 from mklseg.files.labels import read_labels
 from mklseg.files.sources import read_source
 
 
-def run(bench: Bench) -> Iterator[str]:
+def run(bench: Bench) -> Iterator[Figure]:
     folder = bench.data / "head-pose"
     lists = [folder / "train.tsv", folder / "test.tsv"]
     (bench.work / "faces.tsv").write_text("".join(path.read_text() for path in lists))
@@ -30,4 +31,5 @@ def run(bench: Bench) -> Iterator[str]:
         peer = MultipleKernelRidgeCV("precomputed", solver_params=search, fit_intercept=True, cv=folds, random_state=0)
         theirs = timed(lambda p=peer, a=angle: p.fit(stack[:, source.rows(train)], train.numbers(a)))[0]
         other = np.abs(peer.predict(stack[:, source.rows(test)]) - test.numbers(angle)).mean()
-        yield f"{angle}: ours {error:.2f}° in {ours:.1f} s as a process; himalaya {other:.2f}° in {theirs:.1f} s"
+        beside = f"himalaya: {other:.2f}° in {theirs:.0f} s, against our {ours:.1f} s"
+        yield Figure(f"Head pose from true boxes, error in {angle}", error, "{:.2f}°", most=10, beside=beside)

@@ -2,16 +2,17 @@
 
 from collections.abc import Iterator
 
-from benchmarks.common import Bench, timed, versus
+from benchmarks.common import Bench, timed
+from benchmarks.figures import Figure, speed_up
 from benchmarks.peers import vlfeat
 from mklseg.features.picture import unit
 from mklseg.features.sift import Sift
 from mklseg.files.images import find_images, load_image
 
 
-def run(bench: Bench) -> Iterator[str]:
+def run(bench: Bench) -> Iterator[Figure]:
     images = [unit(load_image(path).convert("L")) for path in list(find_images(str(bench.caltech)).values())[::30]]
     ours, count = timed(lambda: sum(len(Sift(root=False).of_planes(image[None]).values) for image in images), 3)
     theirs, other = timed(lambda: sum(len(vlfeat.dense_sift(image).values) for image in images), 3)
-    yield versus("VLFeat's fast mode, an image", ours / len(images), theirs / len(images))
-    yield f"{count} descriptors against its {other}"
+    note = f"{count} descriptors against {other}"
+    yield speed_up("Dense SIFT, an image", ours / len(images), "VLFeat, fast mode", theirs / len(images), 3, note)

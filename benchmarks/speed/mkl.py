@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from benchmarks.common import Bench, timed, versus
+from benchmarks.common import Bench, timed
+from benchmarks.figures import Figure, speed_up
 from benchmarks.peers import projected_gradient, spg
 from mklseg.files.labels import read_labels
 from mklseg.files.sources import read_source
@@ -24,18 +25,18 @@ def training_kernels(bench: Bench) -> tuple[np.ndarray, np.ndarray]:
     return stack.astype(float), np.array(labels.column("label"))
 
 
-def run(bench: Bench) -> Iterator[str]:
+def run(bench: Bench) -> Iterator[Figure]:
     stack, y = training_kernels(bench)
     ours, _ = timed(lambda: bench(f"train-mkl {bench.kernels('default')} {TRAIN} --threads 1 -o model.npz"), 4)
     problems = bench.json("inspect model.npz")["problems"]
     tried = problems[:: bench.every]
     scale, objectives = len(problems) / len(tried), np.array([problem["objective"] for problem in tried])
     theirs, found = timed(lambda: [projected_gradient.objective(stack, y == p["name"], 100) for p in tried])
-    yield versus(f"projected gradient around SVC ({len(tried)} problems run)", ours, scale * theirs)
-    yield f"objectives differ by at most {np.abs(found / objectives - 1).max():.1e}"
+    note = f"{len(tried)} problems run; objectives equal within {np.abs(found / objectives - 1).max():.0e}"
+    yield speed_up("Per-class l1 MKL, whole process", ours, "projected gradient around SVC", scale * theirs, 40, note)
     if bench.spg:
         spg.write_kernels(bench.work / "spg", stack)
         # No α reaches C here, and then its objective T is 1.5·(n·J)^(2/3) for the simplex objective J.
         times, values = np.transpose([spg.solve(bench.spg, bench.work / "spg", 8, y == p["name"], 1e4) for p in tried])
-        yield versus("SPG-GMKL's solver alone", ours, scale * times.sum())
-        yield f"objectives differ by at most {np.abs((values / 1.5) ** 1.5 / len(y) / objectives - 1).max():.1e}"
+        note = f"objectives equal within {np.abs((values / 1.5) ** 1.5 / len(y) / objectives - 1).max():.0e}"
+        yield speed_up("The same", ours, "SPG-GMKL's solver alone", scale * times.sum(), 50, note)

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from benchmarks.common import Bench, timed
-from benchmarks.mkl import training_kernels
+from benchmarks.figures import Figure
 from benchmarks.peers import projected_gradient
+from benchmarks.speed.mkl import training_kernels
 
 
-def run(bench: Bench) -> Iterator[str]:
+def run(bench: Bench) -> Iterator[Figure]:
     stack, y = training_kernels(bench)
     line = f"train-mkl {bench.kernels('default')} --labels splits/01/train.tsv --threads 1 -o model.npz"
     ours, names = timed(lambda: bench(line))[0], np.unique(y)
@@ -17,4 +18,10 @@ def run(bench: Bench) -> Iterator[str]:
     theirs = (
         timed(lambda: [projected_gradient.objective(stack, y == n, 100) for n in tried])[0] * len(names) / len(tried)
     )
-    yield f"{ours:.1f} s against {theirs:.1f} s, a share of {ours / theirs:.2f}"
+    yield Figure(
+        "`train-mkl` with no options, over one projected-gradient fit",
+        ours / theirs,
+        "{:.2f}×",
+        most=0.5,
+        beside=f"{theirs:.0f} s against our {ours:.1f} s",
+    )

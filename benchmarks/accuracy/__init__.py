@@ -1,0 +1,1 @@
+"""Scores on public data sets, beside papers and peers."""

@@ -1,0 +1,64 @@
+"""multiplicative kernels: heads of unseen people, and views of unseen cars."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from benchmarks.common import Bench, timed
+from benchmarks.figures import Figure, rate, speed_up
+from mklseg.files.images import find_images, load_image
+from mklseg.files.records import read_record
+
+_VIEWS = "--pose azimuth:360,polar"
+
+
+def _trained(bench: Bench, name: str, options: str, judge: str, more: str = "") -> dict:
+    folder = bench.data / name
+    bench(
+        f"detect train --method multiplicative {options} -o family.npz --labels",
+        folder / "train.tsv",
+        folder / "images",
+    )
+    return bench.detected(name, "family.npz", folder / "test.tsv", judge, more)
+
+
+def _together(bench: Bench) -> Figure:
+    """The features are computed once either way."""
+    family = read_record(str(bench.work / "family.npz"), "detector").value.stage
+    images = [load_image(path) for path in list(find_images(str(bench.data / "head-pose/images")).values())[::60]]
+    ours = timed(lambda: [(x @ family.weights.T).max(1) for i in images for _, x in family.frame.windows(i)], 2)[0]
+    theirs = timed(
+        lambda: [np.max([x @ w for w in family.weights], 0) for i in images for _, x in family.frame.windows(i)]
+    )[0]
+    return speed_up(
+        f"A family of {len(family.weights)}, an image",
+        ours / len(images),
+        "one at a time, on shared features",
+        theirs / len(images),
+        5,
+    )
+
+
+def run(bench: Bench) -> Iterator[Figure]:
+    heads = _trained(bench, "head-pose", "--pose pan,tilt", "--pose pan,tilt")
+    yield rate("Heads in whole images, AP at 0.5", heads["map"], 95)
+    yield from (
+        Figure(f"Their error in {name}", error, "{:.2f}°", most=12) for name, error in heads["pose_errors"].items()
+    )
+    yield _together(bench)
+    masks = f"--masks '{bench.data / 'eth80-cars/masks'}'"
+    alone = 100 * _trained(bench, "eth80-cars", f"{_VIEWS} --sharing 0", _VIEWS)["view_accuracy"]
+    cars = _trained(bench, "eth80-cars", f"{_VIEWS} {masks}", f"{_VIEWS} {masks}", "--write-masks car-masks --most 1")
+    yield rate(
+        "ETH-80 cars, the right view of 41",
+        cars["view_accuracy"],
+        alone + 5,
+        f"independent detectors: {alone:.2f}%; Yuan: 71.7 against 62.4",
+        "differs: other vehicles",
+    )
+    yield Figure("Their mean mask IoU", cars["mask_iou"], "{:.3f}", 0.85)
+    for modes in (20, 41, 80, 160):
+        yield rate(
+            f"Non-parametric, {modes} modes",
+            _trained(bench, "eth80-cars", f"{_VIEWS} --non-parametric --modes {modes}", _VIEWS)["view_accuracy"],
+        )

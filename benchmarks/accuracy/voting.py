@@ -1,0 +1,61 @@
+"""detection by regions: five half splits of four ETHZ shape classes, and masks of horses."""
+
+from collections.abc import Iterator
+from typing import Any
+from unittest import mock
+
+import numpy as np
+from click.testing import CliRunner
+
+from benchmarks.common import Bench
+from benchmarks.figures import Figure, rate
+from mklseg.cli import main
+from mklseg.grouping import contours, scene
+from mklseg.recognition.voting import BOXES
+
+
+def _remembering() -> Any:
+    """The five splits share their images, so the contour network need not see each five times."""
+    found: dict[tuple[bytes, Any], np.ndarray] = {}
+
+    def strength(image: Any, weights: Any, scales: Any = (1.0,)) -> np.ndarray:
+        key = image.tobytes()[::97], scales
+        return found[key] if key in found else found.setdefault(key, contours.contour_strength(image, weights, scales))
+
+    return mock.patch.object(scene, "contour_strength", strength)
+
+
+def run(bench: Bench) -> Iterator[Figure]:
+    folder, both, first = bench.data / "ethz-shapes", [], []
+    (bench.work / "ethz.tsv").write_text("".join((folder / f"{part}.tsv").read_text() for part in ("train", "test")))
+    bench("split ethz.tsv --train 0.5 --repeats 5 -o ethz")
+    with _remembering():
+        for split in (bench.work / f"ethz/0{k}" for k in range(1, 6)):
+            images, model = folder / "images", split / "model.npz"
+            lines = [["train", images, "--labels", split / "train.tsv", "--method", "regions", "-o", model]]
+            lines += [
+                ["run", images, "--only", split / "test.tsv", "--model", model, f"--{flag}", "-o", split / flag]
+                for flag in ("rescore", "no-rescore")
+            ]
+            for line in lines:
+                CliRunner().invoke(main, ["detect", *map(str, line)], catch_exceptions=False)
+            for rates, flag in ((both, "rescore"), (first, "no-rescore")):
+                rates.append(
+                    bench.json("evaluate boxes", split / flag, "--truth", split / "test.tsv")["detection_rate"]
+                )
+    note = f"differs: four classes of five; at most {BOXES} boxes a class; split 1: {100 * both[0]:.1f}%"
+    yield rate("ETHZ, found at 0.3 false positives an image", both, 87.1, "Gu: 87.1", note)
+    yield rate("The same, by voting and verification alone", first, beside="Gu: 87.1")
+    horses = bench.data / "horses"
+    bench(
+        "detect train --method regions -o horses.npz --labels",
+        horses / "train.tsv",
+        horses / "images",
+        "--masks",
+        horses / "masks",
+    )
+    found = bench.detected(
+        "horses", "horses.npz", horses / "test.tsv", f"--masks '{horses / 'masks'}'", "--write-masks horse-masks"
+    )
+    note = f"pixel AP {100 * found['pixel_ap']:.1f}%, and {100 * found['box_pixel_ap']:.1f}% from the boxes alone"
+    yield Figure("Horses, mean mask IoU", found["mask_iou"], "{:.3f}", 0.75, note=note)

@@ -1,0 +1,1 @@
+"""Times beside peers. Nothing else should run meanwhile."""
