@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from mklseg.cli import main
 from mklseg.files.photographs import photographs
@@ -84,3 +84,25 @@ def noise():
     return lambda width, height, seed=0: Image.fromarray(
         np.random.default_rng(seed).integers(0, 256, (height, width, 3), np.uint8)
     )
+
+
+@pytest.fixture
+def shapes(run, photos):
+    """scenes/ with a pointed shape on a photograph, masks/, and train.tsv and test.tsv with its box and angle."""
+    rng, rows = np.random.default_rng(0), []
+    for folder in ("scenes", "masks"):
+        Path(folder).mkdir()
+    for k in range(24):
+        left, angle = int(rng.integers(300)), 90 * (k // 2 % 4)
+        image, mask = (
+            photos["gravel"].crop((left, left, left + 150, left + 120)).point(lambda v: 70 + v // 3),
+            Image.new("L", (150, 120)),
+        )
+        outline = np.array([1, -0.7 + 0.8j, -0.3, -0.7 - 0.8j]) * np.exp(1j * np.radians(angle)) * rng.uniform(26, 32)
+        ImageDraw.Draw(mask).polygon([(z.real, z.imag) for z in outline + complex(*rng.uniform(40, (110, 80)))], 255)
+        image.paste((240, 200, 40), mask=mask)
+        image.save(f"scenes/{k}.png"), mask.save(f"masks/{k}.png")
+        rows.append((f"{k}.png", "dart", *mask.getbbox(), angle))
+    run.write("train.tsv", "id label x0 y0 x1 y1 angle", rows[:16])
+    run.write("test.tsv", "id label x0 y0 x1 y1 angle", rows[16:])
+    return rows

@@ -46,7 +46,7 @@ def _eigenvectors(scenes: list[Scene]) -> Figure:
             sums[k] += (
                 1 - (vectors * (affinity @ vectors)).sum(0) / (affinity @ np.ones(len(vectors)) @ vectors**2)
             ).sum()
-    note = f"against ARPACK, normalised cut {100 * (cuts[0] / cuts[1] - 1):+.1f}%, eigenvalues {100 * (sums[0] / sums[1] - 1):+.1f}%"
+    note = f"against ARPACK, normalised cut {cuts[0] / cuts[1] - 1:+.1%}, eigenvalues {sums[0] / sums[1] - 1:+.1%}"
     peer = "scikit-learn, " + ("ARPACK" if times[1] < times[2] else "AMG")
     return speed_up(
         "16 eigenvectors of 481×321 pixels", times[0] / len(scenes), peer, times[1:].min() / len(scenes), 5, note

@@ -66,6 +66,7 @@ def run(bench: Bench) -> Iterator[Figure]:
             seconds, peak = _capped(bench, line)
             note = f"{seconds:.0f} s"
             if name.startswith("classify"):
-                note += f"; {100 * bench.json('evaluate classes large/p.tsv --truth large/01/test.tsv')['accuracy']:.1f}% right"
+                accuracy = bench.json("evaluate classes large/p.tsv --truth large/01/test.tsv")["accuracy"]
+                note += f"; {accuracy:.1%} right"
             yield Figure(f"{3060 * times:,} images, `{name}`", peak, "{:.2f} GB", most=4, note=note)
         shutil.rmtree(bench.work / "large")

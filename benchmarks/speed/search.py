@@ -56,7 +56,9 @@ def run(bench: Bench) -> Iterator[Figure]:
             ours, found = timed(
                 lambda t=table, c=chosen, g=grids: [best_boxes(Pyramid(t[words], g))[1][0] for words in c], 2
             )
-            what = f"Search, {'plain sum' if len(grids) == 1 else '4×4 pyramid'}, {'with' if present else 'without'} the object"
+            what = (
+                f"Search, {'plain sum' if len(grids) == 1 else '4×4 pyramid'}, with{'out' * (not present)} the object"
+            )
             if not bench.ess:
                 yield Figure(what, 1000 * ours / len(chosen), "{:.1f} ms")
                 continue

@@ -113,7 +113,7 @@ def _context(score: Score, limits: Limits, truths: np.ndarray, taken: np.ndarray
 def upper_bound(score: Score, least: np.ndarray, most: np.ndarray, truths: np.ndarray = NO_BOXES) -> float:
     """At least the score of every box whose corners lie between `least` and `most`."""
     edges = np.empty((4, score.arguments[-1].max() + 1), np.uint32)
-    arguments = [*_context(score, Limits(), truths, NO_BOXES), edges]
+    arguments: Any = [*_context(score, Limits(), truths, NO_BOXES), edges]
     return branching.bound(np.append(least, most), *arguments)
 
 

@@ -147,7 +147,7 @@ def command(
     )
     if not counted.any() or (len(guessed) and set(guessed).isdisjoint(labels)):
         raise DataError(f"{wanted.name}: has no box of the detected classes, {some(sorted(set(guessed)))}")
-    rule, classes, pairs = PROTOCOLS[protocol], {}, []
+    rule, classes, pairs = PROTOCOLS[protocol], dict[str, dict[str, Any]](), []
     scaled = np.ptp(true.corners[:, 2] - true.corners[:, 0]) > 0.5  # UIUC's second test set
     levels = (float(scaled),) if protocol == "uiuc" else (iou,) if iou else rule.levels
     for name in np.unique(labels[counted]).tolist():
@@ -177,7 +177,7 @@ def command(
         if protocol == "uiuc"
         else "IoU " + " to ".join(f"{v:g}" for v in sorted({levels[0], levels[-1]}))
     )
-    table = [[name, *(percent(facts[key]) for key in _FIGURES)] for name, facts in (*classes.items(), ("mean", means))]  # type: ignore[arg-type, index]
+    table = [[name, *(percent(facts[key]) for key in _FIGURES)] for name, facts in (*classes.items(), ("mean", means))]
     lines = [
         f"protocol {protocol}, {rule_text}; {len(numbers)} images; found: at {fppi:g} false positives an image",
         *aligned([["", *_FIGURES.values()], *table]),

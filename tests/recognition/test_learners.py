@@ -1,0 +1,101 @@
+"""The detectors' small learners against enumeration, general solvers and planted answers."""
+
+from itertools import product
+
+import numpy as np
+import pytest
+from scipy.optimize import minimize
+from scipy.stats import multivariate_normal
+
+from mklseg.recognition.cutting import Constraint, WorkingSet
+from mklseg.recognition.exemplars import margin_weights
+from mklseg.recognition.hypotheses import Candidates, Clutter, Component, Posterior, fit_em
+
+SHAPE = np.array([[0, 0], [30, 5], [10, 40]], float)
+CLUTTER = Clutter(np.full(3, 2e-4), np.ones(3))
+
+
+def planted(rng, count, shapes=(SHAPE,)):
+    """Each part is there nine times in ten, among two false candidates."""
+    places, strengths = rng.uniform(0, 100, (count, 3, 3, 2)), rng.exponential(1, (count, 3, 3))
+    places[:, :, 2] = (
+        np.array(shapes)[np.arange(count) % len(shapes)]
+        + rng.uniform(0, 60, (count, 1, 2))
+        + rng.normal(0, 2, (count, 3, 2))
+    )
+    counts = 2 + (rng.random((count, 3)) < 0.9)
+    return Candidates(counts, places, strengths, np.full(count, 1e4))
+
+
+def guess(shape, rng, prior=1.0):
+    return Component(
+        np.arange(3), shape.ravel() + rng.normal(0, 4, 6), 60 * np.eye(6), np.full(8, 1 / 8), np.full(3, 1.5), prior
+    )
+
+
+def test_pruned_sums_equal_full_enumeration():
+    rng = np.random.default_rng(0)
+    found, root = planted(rng, 6), rng.normal(0, 3, (6, 6))
+    model = Component(
+        np.arange(3), SHAPE.ravel(), root @ root.T + 4 * np.eye(6), rng.dirichlet(np.ones(8)), np.array([1, 2, 3.0])
+    )
+    totals = np.zeros(6)
+    for image in range(6):
+        for choice in product(*(range(-1, count) for count in found.counts[image])):
+            parts = [k for k in range(3) if choice[k] >= 0]
+            term = model.presence[sum(1 << k for k in parts)] / (1e4 if parts else 1)
+            for k in parts:
+                term *= (
+                    np.exp(found.strengths[image, k, choice[k]] * (1 - 1 / model.strengths[k]))
+                    / model.strengths[k]
+                    / 2e-4
+                )
+            if len(parts) > 1:
+                offsets = np.kron(np.eye(3)[parts[1:]] - np.eye(3)[parts[0]], np.eye(2))
+                seen = offsets @ found.places[image, range(3), choice].ravel()
+                term *= multivariate_normal(offsets @ model.mean, offsets @ model.covariance @ offsets.T).pdf(seen)
+            totals[image] += term
+    assert Posterior(model, CLUTTER, found).ratios == pytest.approx(np.log(totals), abs=1e-6)
+
+
+@pytest.mark.parametrize("shapes", [(SHAPE,), (SHAPE, SHAPE[:, ::-1] * (-1, 1))])
+def test_em_never_falls_and_recovers_a_planted_model(shapes):
+    rng = np.random.default_rng(1)
+    starts = [guess(shape, rng, 1 / len(shapes)) for shape in shapes]
+    components, history = fit_em(starts, CLUTTER, planted(rng, 300, shapes), 100, cutoff=np.inf)
+    assert len(history) > 3 and np.diff(history).min() > -1e-6
+    for component, shape in zip(components, shapes, strict=True):
+        places = component.mean.reshape(3, 2)
+        assert np.abs(places - places[0] - shape).max() < 1
+        assert component.presence[7] == pytest.approx(0.9**3, abs=0.1)
+
+
+def test_the_working_set_solves_its_programme():
+    rng = np.random.default_rng(0)
+    vectors, margins, owners = rng.normal(0.3, 1, (24, 5)).astype("f4"), rng.random(24), np.arange(24) % 6
+    working = WorkingSet(5, 0.7)
+    while working.add([Constraint(*row) for row in zip(owners, vectors, margins, strict=True)], 1e-5):
+        pass
+    rule = {"type": "ineq", "fun": lambda v: vectors @ v[:5] + v[5:][owners] - margins}
+    best = minimize(
+        lambda v: v[:5] @ v[:5] / 2 + 0.7 * v[5:].sum(),
+        np.ones(11),
+        bounds=[(None, None)] * 5 + [(0, None)] * 6,
+        constraints=rule,
+        tol=1e-10,
+    )
+    assert working.weights == pytest.approx(best.x[:5], abs=2e-3)
+
+
+def test_exemplar_weights_solve_their_programme():
+    steps = np.random.default_rng(0).normal([0.8, 0.5, -0.5, -0.3], 1, (40, 4))
+    rule = {"type": "ineq", "fun": lambda v: steps @ v[:4] + v[4:] - 1}
+    best = minimize(
+        lambda v: v[:4] @ v[:4] / 2 + 0.1 * v[4:].sum(),
+        np.ones(44),
+        bounds=[(0, None)] * 44,
+        constraints=rule,
+        tol=1e-10,
+    )
+    weights = margin_weights(steps, 0.1)
+    assert weights == pytest.approx(best.x[:4], abs=0.03) and not weights[2:].any()
