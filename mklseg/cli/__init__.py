@@ -4,6 +4,7 @@ import atexit
 import gc
 import importlib
 import os
+import re
 import signal
 import sys
 import warnings
@@ -25,6 +26,7 @@ COMMANDS = {
     "report": "Show results on one HTML page, or as tables.",
     "inspect": "Describe any file of ours.",
 }
+_PATHS = re.compile("FILE|DIR|LIST|PATH|BOXES|FEATURES|IMAGE|npz")
 
 
 class Command(click.Command):
@@ -59,7 +61,21 @@ class Commands(Command, click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self.summaries:
             return None
-        return importlib.import_module(f"{self.package}.{cmd_name.replace('-', '_')}").command
+        command = importlib.import_module(f"{self.package}.{cmd_name.replace('-', '_')}").command
+        for parameter in command.params:  # shells complete only what Click knows to be a path
+            if parameter.type is click.STRING and (
+                isinstance(parameter, click.Argument) or _PATHS.search(parameter.metavar or "")
+            ):
+                parameter.type = click.Path(readable=False)
+        return command
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[Any]:
+        from click.shell_completion import CompletionItem
+
+        names = [
+            CompletionItem(name, help=text) for name, text in self.summaries.items() if name.startswith(incomplete)
+        ]
+        return names + click.Command.shell_complete(self, ctx, incomplete)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):

@@ -18,6 +18,7 @@ from numpy.lib import format as npy
 
 from mklseg.errors import DataError
 from mklseg.files.streams import reading, shown, writing
+from mklseg.resources import require
 
 VERSION = 1
 RESERVED = ("meta", "ids", "hashes", "columns", "column_hashes")  # members that are not channels
@@ -131,6 +132,8 @@ def _members(file: IO[bytes], memory: mmap.mmap) -> dict[str, np.ndarray | None]
     with zipfile.ZipFile(file) as archive:
         if min((info.header_offset for info in archive.infolist()), default=0) > 0:
             raise ValueError("it is several archives laid end to end")
+        packed = sum(info.file_size for info in archive.infolist() if info.compress_type != zipfile.ZIP_STORED)
+        require("unpacking it", "save it without compression", memory=packed)
         for info in archive.infolist():
             if not info.filename.endswith(".npy"):
                 continue
@@ -173,6 +176,8 @@ def archive_from(file: IO[bytes], name: str) -> Archive:
             found = _members(file, memory)
         else:
             found = _matlab(file) if memory[:1] == b"M" else {Path(name).stem: _mapped(file, memory)}
+    except DataError as error:
+        raise DataError(f"{shown(name)}: {error}") from None
     except (*_DAMAGE, ValueError, OSError) as error:
         raise DataError(f"{shown(name)}: is truncated or damaged ({error}); make or copy it again") from None
     arrays = {key: array for key, array in found.items() if array is not None}

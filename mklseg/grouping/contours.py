@@ -84,6 +84,8 @@ def contour_strength(image: Image.Image, weights: Weights, scales: Sequence[floa
     Every second size is mirrored, which averages out more of the network's error.
     """
     total = np.zeros(image.size[::-1], np.float32)
+    if all(low == high for low, high in image.getextrema()):  # type: ignore[misc]
+        return total
     for k, scale in enumerate(scales):
         view = image.resize((max(round(scale * image.width), 1), max(round(scale * image.height), 1)))
         step = -1 if k % 2 else 1

@@ -62,7 +62,7 @@ def _merge_weakest(
     merges, heights, done = np.empty((count - 1, 2), np.int64), np.empty(count - 1), 0
     while done < count - 1:
         height, border = heapq.heappop(queue)
-        if lengths[border] == 0 or key(border) < height:
+        if lengths[border] == 0:
             continue
         if key(border) > height:  # a region has grown since; keys that fall are queued at once
             heapq.heappush(queue, (key(border), border))

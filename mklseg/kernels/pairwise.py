@@ -35,7 +35,8 @@ def squared_distances(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Squared Euclidean distances between rows."""
     centre = y.mean(0)  # a large offset would otherwise cancel the digits that matter
     x, y = x - centre, y - centre
-    out = (-2 * x) @ y.T
+    with np.errstate(invalid="ignore"):  # BLAS can set the flag on finite input
+        out = (-2 * x) @ y.T
     out += np.einsum("ij,ij->i", x, x)[:, None]
     out += np.einsum("ij,ij->i", y, y)
     return np.maximum(out, 0, out=out)

@@ -25,7 +25,7 @@ from mklseg.threads import imap
 Reader = Callable[[np.ndarray], Mapping[str, Channel]]  # the features of some rows
 _WEIGHING = 1500  # landmarks that the kernel's weights are learned on
 _HELD, _BLOCK = 6000, 512
-_RIDGES = (30.0, 10.0, 3.0, 1.0, 0.3, 0.1, 0.03, 0.01, 0.003)
+_RIDGES = (10.0, 3.0, 1.0, 0.3, 0.1, 0.01)
 
 
 def _solved(square: np.ndarray, right: np.ndarray, inner: np.ndarray, ridge: float) -> np.ndarray:
@@ -99,9 +99,8 @@ def train_on_landmarks(read: Reader, target: Target, options: Options, shares: n
                 (probabilities(scores, calibration := calibrate(scores, truth.values, offset=False)) - truth.table())
                 ** 2
             ).sum(1)
-        if (loss := float(np.average(errors, weights=shares[out]))) > best[0]:
-            break
-        best = (loss, ridge, calibration)
+        if (loss := float(np.average(errors, weights=shares[out]))) < best[0]:
+            best = (loss, ridge, calibration)
     absorb(held)
     answer = _solved(square, right, inner, best[1] * unit)
     machines = [Machine(np.arange(len(rows)), c[:-1], c[-1] - centre @ c[:-1], 0, k) for k, c in enumerate(answer.T)]

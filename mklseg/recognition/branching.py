@@ -46,13 +46,6 @@ def _pyramid(state: np.ndarray, sums: np.ndarray, grids: np.ndarray, edges: np.n
 
 
 @compiled
-def _piecewise(table: np.ndarray, side: int, value: float) -> float:
-    """Σ coefficient·min(value, knot), from sorted knots and, for each piece, its intercept and slope."""
-    piece = np.searchsorted(table[0], value)
-    return table[1 + 2 * side, piece] + table[2 + 2 * side, piece] * value
-
-
-@compiled
 def _histogram(kind: int, state: np.ndarray, counts: np.ndarray, tables: np.ndarray) -> float:
     """Each bin of the normalised histogram lies between its smallest count over the largest total, and the reverse."""
     x0, y0, x1, y1, u0, v0, u1, v1 = state[0], state[1], state[6], state[7], state[4], state[5], state[2], state[3]
@@ -63,7 +56,12 @@ def _histogram(kind: int, state: np.ndarray, counts: np.ndarray, tables: np.ndar
         low = (counts[v1, u1, k] - counts[v0, u1, k] - counts[v1, u0, k] + counts[v0, u0, k]) / large
         high = min((counts[y1, x1, k] - counts[y0, x1, k] - counts[y1, x0, k] + counts[y0, x0, k]) / small, 1.0)
         if kind == INTERSECTION:
-            total += _piecewise(tables[k], 0, high) + _piecewise(tables[k], 1, low)
+            for row, value in ((1, high), (3, low)):  # positive coefficients at the most, negative ones at the least
+                piece, last = 0, tables.shape[2] - 1 if value else 0
+                while piece < last:
+                    middle = (piece + last) // 2
+                    piece, last = (middle + 1, last) if tables[k, 0, middle] < value else (piece, middle)
+                total += tables[k, row, piece] + tables[k, row + 1, piece] * value
         else:
             query = tables[k, 0, 0]
             nearest = min(max(query, low), high)

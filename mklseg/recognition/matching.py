@@ -16,7 +16,7 @@ from mklseg.recognition.search import Histograms, Limits, best_boxes, chi2_to, i
 from mklseg.recognition.windows import Extent
 from mklseg.threads import each
 
-_SIDE, _RATIO = 12, 2**0.5
+_SIDE, _RATIO = 8, 2**0.5
 
 
 def _histogram(image: Image.Image, vocabulary: Vocabulary, side: float = _SIDE) -> np.ndarray:
@@ -33,7 +33,7 @@ class HistogramSearch:
     tables: list[np.ndarray]
     biases: np.ndarray
     side: float = _SIDE
-    most: int = 5  # each further box takes another search
+    most: int = 3  # each further box takes another search
 
     def propose(self, image: Image.Image, count: int) -> Found:
         grey, found, count = image.convert("L"), [], min(count, self.most)
@@ -80,6 +80,6 @@ def train_intersection(
             tables.append(intersection_svm(x[solution.beta != 0], solution.beta[solution.beta != 0]))
             biases.append(np.clip(solution.offsets[0], -1e3, 1e3))
         model = HistogramSearch(vocabulary, extents, tables, np.array(biases))
-        found = each(lambda example, model=model: model.propose(example.load(), 5), examples)  # type: ignore[misc]
+        found = each(lambda example, model=model: model.propose(example.load(), 2), examples)  # type: ignore[misc]
     assert model is not None
     return model, found

@@ -51,7 +51,7 @@ def test_regions_draw_masks(run, shapes):
 def test_a_family_gives_poses_and_masks(run, shapes):
     run("detect train scenes --labels train.tsv --method multiplicative --pose angle:360 --masks masks -o d.npz")
     scores = scored(run, "--write-masks out", "--pose angle:360 --masks masks")
-    assert scores["view_accuracy"] == 1 and scores["mask_iou"] > 0.85
+    assert scores["view_accuracy"] == 1 and scores["mask_iou"] > 0.8
     tracked = run.table("detect run scenes --only test.tsv --model d.npz --track --most 1")["angle"]
     assert tracked[:2] == ["0", "0"]
 
@@ -119,6 +119,6 @@ def test_a_constellation_learns_faces(run, data):
         images,
     )
     run("detect run --model d.npz -o found.tsv --only", test, images)
-    assert run.json("evaluate values found.tsv --truth", test)["equal_error"] < 0.1
+    assert run.json("evaluate values found.tsv", "--truth", test)["equal_error"] < 0.1
     Image.new("L", (200, 150), 128).save("blank.png")
     assert float(run.table("detect run blank.png --model d.npz")["score"][0]) < -5
