@@ -23,20 +23,20 @@ def _trained(bench: Bench, name: str, options: str, judge: str, more: str = "") 
 
 
 def _together(bench: Bench) -> Figure:
-    """The features are computed once either way."""
     family = read_record(str(bench.work / "family.npz"), "detector").value.stage
-    images = [load_image(path) for path in list(find_images(str(bench.data / "head-pose/images")).values())[::60]]
+    images = [load_image(path) for path in list(find_images(str(bench.data / "head-pose/images")).values())[::200]]
     ours = timed(lambda: [(x @ family.weights.T).max(1) for i in images for _, x in family.frame.windows(i)], 2)[0]
-    theirs = timed(
+    shared = timed(
         lambda: [np.max([x @ w for w in family.weights], 0) for i in images for _, x in family.frame.windows(i)]
     )[0]
-    return speed_up(
+    theirs = timed(lambda: [(x @ w).max() for w in family.weights for i in images for _, x in family.frame.windows(i)])[
+        0
+    ]
+    what, note = (
         f"A family of {len(family.weights)}, an image",
-        ours / len(images),
-        "one at a time, on shared features",
-        theirs / len(images),
-        5,
+        f"{shared / ours:.1f}× if the single ones share their features",
     )
+    return speed_up(what, ours / len(images), "each run on its own", theirs / len(images), 5, note)
 
 
 def run(bench: Bench) -> Iterator[Figure]:

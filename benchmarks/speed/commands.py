@@ -1,4 +1,4 @@
-"""every command as a process: on one photograph, warm and with nothing compiled; on 200 thumbnails; on 12 megapixels."""
+"""every command as a process: on one photograph, warm and cold; on 200 thumbnails; on 12 megapixels."""
 
 import os
 import subprocess

@@ -6,6 +6,7 @@ k_image is linear on HOG, so each member is one vector and the family is one mat
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -26,7 +27,8 @@ from mklseg.threads import each
 _SIDE, _RATIO, _BORDER = 12, 2 ** (1 / 5), 3
 _MOST_MEMBERS, _MOST_POSITIVES, _NEW = 800, 5000, 1500
 _ROUNDS = 5
-_FAR = 0.1  # the k_pose below which two poses count as far apart
+_FAR, _NEAR = 0.001, 0.01  # the k_pose below which two poses are far apart, and above which they are near
+_NUDGES = 0.03 * np.array([(x - k, y - k, x + k, y + k) for x, y, k in product((-1, 0, 1), repeat=3)])
 
 
 def _hog(grey: np.ndarray) -> np.ndarray:
@@ -103,21 +105,31 @@ class Family:
 
     def propose(self, image: Image.Image, count: int, near: int | None = None) -> Found:
         """Each window takes its best member: of all, or of those whose pose is `near` that member's."""
-        members = np.arange(len(self.biases)) if near is None else np.flatnonzero(self.nearness[near] > _FAR)
-        weights, parts = np.ascontiguousarray(self.weights[members].T), []
-        for windows, features in self.frame.windows(image):
+        members = np.arange(len(self.biases)) if near is None else np.flatnonzero(self.nearness[near] > _NEAR)
+        weights, grey = np.ascontiguousarray(self.weights[members].T), image.convert("L")
+
+        def best_of(windows: np.ndarray, features: np.ndarray, most: int) -> Found:
             scores = features @ weights + self.biases[members]
-            rows = np.argsort(-scores.max(1))[: 20 * count]
+            rows = np.argsort(-scores.max(1))[:most]
             best, windows = members[scores[rows].argmax(1)], windows[rows]
             boxes = np.tile(windows[:, :2], 2) + self.boxes[best] * np.tile(windows[:, 2:] - windows[:, :2], 2)
-            parts.append(
-                Found(boxes, self.classes[best], scores[rows].max(1).astype(float), {"member": best, "window": windows})
+            return Found(
+                boxes, self.classes[best], scores[rows].max(1).astype(float), {"member": best, "window": windows}
             )
-        if not len((found := Found.joined(parts).best(min(count, 10), 0.45)).boxes):
+
+        found = Found.joined([best_of(*band, 20 * count) for band in self.frame.windows(image)]).best(
+            count // 2 + 1, 0.45
+        )
+        if not len(found.boxes):
             return found
+        # A whole cell's error in place can pass for a change of pose, so likely windows are nudged.
+        likely = found.columns["window"][: max(np.count_nonzero(found.scores > 0), 1)]
+        nudged = (window + _NUDGES * np.tile(window[2:] - window[:2], 2) for window in likely)
+        parts = [best_of(windows, np.array([self.frame.describe(grey, w) for w in windows]), 1) for windows in nudged]
+        found = Found.joined([*parts, found.take(np.arange(len(likely), len(found.boxes)))])
         best = found.columns["member"]
         drawers = [partial(self._mask, image, *pair) for pair in zip(best, found.columns["window"], strict=True)]
-        columns = dict(zip(self.columns.names, self.poses[best].T, strict=True)) | {"member": best}
+        columns = dict(zip(self.columns.names, self.poses[best].T, strict=True)) | found.columns
         return replace(
             found,
             columns=columns | {"mode": np.array(self.sources)[best]},
@@ -188,7 +200,7 @@ def _pose_kernel(
         )
     apart = squared_distances(*[(x if points is None else points)[first]] * 2)
     np.fill_diagonal(apart, 0)
-    scale = 2 * (1.5 * width) ** 2 if points is not None else 0.5 * width**2 * apart.mean()
+    scale = 2 * (0.75 * width) ** 2 if points is not None else 0.25 * width**2 * apart.mean()
     return (
         first,
         members,
@@ -237,7 +249,7 @@ def train_family(
     for turn in range(_ROUNDS):
         found = mistakes(first=turn == 0)
         tuples = [(features, member) for image in found for score, features, member in image if score > -0.95]
-        if turn:  # past the paper: an object is also a negative for the best of the members that are far from its pose
+        if turn and sharing:  # an object is also a negative for the best member that is far from its pose
             scores = np.where(nearness[members] < _FAR, x @ svm.weights.T + svm.biases, -np.inf)
             tuples += [(x[k], scores[k].argmax()) for k in np.flatnonzero(scores.max(1) > -0.95)]
         if not tuples and not turn:
@@ -251,7 +263,7 @@ def train_family(
     if unlabelled := [name for name, pose in zip(sources, poses[first[kept]], strict=True) if np.isnan(pose).any()]:
         raise DataError(f"these modes need a pose: {some(unlabelled, len(unlabelled))}")
     relative = (boxes - np.tile(windows[:, :2], 2)) / np.tile(windows[:, 2:] - windows[:, :2], 2)
-    blend = normalised(nearness[kept][:, members] ** 4, 1)
+    blend = normalised(nearness[kept][:, members], 1)
     family = Family(
         frame,
         svm.weights[kept],

@@ -42,7 +42,8 @@ def test_crops_train_and_a_rotated_photograph_keeps_its_box(run, shapes):
 
 def test_regions_draw_masks(run, shapes):
     run(
-        "detect train scenes --labels train.tsv --method regions --masks masks --cues contour,colour --draw w.png -o d.npz"
+        "detect train scenes --labels train.tsv --method regions --masks masks --cues contour,colour"
+        " --draw w.png -o d.npz"
     )
     scores = scored(run, "--write-masks out", "--masks masks")
     assert scores["mask_iou"] > 0.75 and scores["pixel_ap"] > scores["box_pixel_ap"] and Path("w.png").exists()

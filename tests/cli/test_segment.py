@@ -11,7 +11,8 @@ from mklseg.grouping.methods import METHODS
 
 @pytest.mark.parametrize("method", [*METHODS, "ncut --recursive", "ncut --superpixels 0 --cues colour,contours"])
 def test_every_method_writes_the_same_regions_twice(run, shapes, method):
-    line = f"segment run scenes/0.png --method {method} {'--regions 4' * (method != 'mean-shift')} --draw overlay,contours -o out"
+    line = f"segment run scenes/0.png --method {method} {'--regions 4' * (method != 'mean-shift')}"
+    line += " --draw overlay,contours -o out"
     run(line)
     first = Path("out/0.png").read_bytes()
     run(line)

@@ -10,8 +10,9 @@ from pathlib import Path
 import pytest
 
 NAMES = ["<script>document.title='hit'</script>", "$x_{$", "=a_b & c|d"]
-PROBE = """<script>onload = () => document.body.dataset.facts = encodeURIComponent(JSON.stringify({title: document.title,
-text: document.body.innerText, widths: [...document.images].map(image => image.naturalWidth),
+PROBE = """<script>onload = () => document.body.dataset.facts = encodeURIComponent(JSON.stringify({
+title: document.title, text: document.body.innerText,
+widths: [...document.images].map(image => image.naturalWidth),
 overflow: document.documentElement.scrollWidth > innerWidth}))</script>"""
 
 
