@@ -13,7 +13,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 CALTECH := data/caltech101/images
-DATA ?= $(CALTECH)
+DATA ?= data/caltech101/images
 LABELS ?=
 CONFIG ?= default
 SPLITS ?= 20
@@ -124,7 +124,7 @@ classifiers: $(READY) | $(images)
 
 regions-table: $(READY) | $(images)
 	@$(MAKE) stamps OUT=$(folder) CONFIG=regions
-	@$(MAKE) $(folder)/regions.json OUT=$(folder) CONFIG=regions TRAIN=1 TEST=1
+	@$(MAKE) $(folder)/regions.json OUT=$(folder) CONFIG=regions
 	@$(call shown,$(folder)/regions.json)
 
 $(OUT)/regions.json: $(OUT)/features.npz $(OUT)/kernels.npz
@@ -140,7 +140,7 @@ lecture-table: $(READY) | $(images)
 	  METHODS='$(foreach c,$(CHANNELS),single-1nn@$c single-1v1@$c single@$c) $(combined)' SUMMARY=--grid
 
 # Stamps change only when what follows them does; the second Make then sees what is out of date.
-experiment: stamps
+experiment: prepare
 	@$(MAKE) results
 
 stamps: $(READY) | $(images)
@@ -153,7 +153,7 @@ stamps: $(READY) | $(images)
 
 # Any scheduler can run `make prepare`, and then `make task STEP=... TASK=...` for each step in turn.
 prepare: stamps
-	@$(MAKE) $(OUT)/splits/done-$(SPLITS)
+	@$(MAKE) --silent $(OUT)/splits/done-$(SPLITS)
 
 steps := $(if $(FIT_ON),,$(if $(filter-out 1,$(SHARDS)),features:$(SHARDS)) all-features:1 $(if $(filter-out 1,$(SHARDS)),kernels:$(SHARDS)) all-kernels:1)
 slurm: prepare
@@ -181,16 +181,14 @@ task: $(step.$(STEP))
 $(OUT)/all.tsv: $(OUT)/images.stamp
 	$(if $(LABELS),cp "$$LABELS" $@,$(MKLSEG) labels "$$DATA" -o $@)
 
+# `split` leaves an unchanged list alone, so more SPLITS do not redo the earlier ones.
 $(OUT)/splits/done-$(SPLITS): $(OUT)/all.tsv $(OUT)/splits.stamp
 	$(MKLSEG) split $< --train $(TRAIN) --test $(TEST) --repeats $(SPLITS) --seed $(SEED) -o $(@D)
 	@touch $@
 
-# `split` leaves an unchanged list alone, so more SPLITS do not redo the earlier ones.
-$(OUT)/splits/%/train.tsv $(OUT)/splits/%/test.tsv: $(OUT)/splits/done-$(SPLITS) ;
-
 describe = $(MKLSEG) features "$$DATA" --only $< -c "$$CONFIG" $(if $(wildcard $@),--reuse $@) $(threads) -o $@
 ifeq ($(SHARDS),1)
-$(OUT)/features.npz: $(OUT)/all.tsv $(OUT)/config.stamp | $(OUT)/splits/done-$(SPLITS)
+$(OUT)/features.npz: $(OUT)/all.tsv $(OUT)/config.stamp
 	$(describe)
 
 $(OUT)/kernels.npz: $(OUT)/features.npz

@@ -21,6 +21,7 @@ ACCURACY = [
     "uci",
     "pose",
     "bsds",
+    "cars",
     "detection",
     "msrc",
     "voting",

@@ -11,13 +11,6 @@ _DLIB_COST = 5  # the better of 5 and 30 on a third of each set's training image
 
 
 def run(bench: Bench) -> Iterator[Figure]:
-    cars = bench.data / "uiuc-cars"
-    bench("detect train -o cars.npz --labels", cars / "train.tsv", cars / "images")
-    for test, theirs in (("test", 98.5), ("test-scale", 98.6)):
-        found = bench.detected("uiuc-cars", "cars.npz", cars / f"{test}.tsv", "--protocol uiuc")
-        yield rate(
-            f"UIUC cars, `{test}`, recall at equal error", found["recall_at_equal_error"], 98.5, f"Lampert: {theirs}"
-        )
     for name, iou in (("horses", 0.75), ("ethz-shapes", 0.5)):
         images, train, test = (bench.data / name / part for part in ("images", "train.tsv", "test.tsv"))
         seconds, scores, least, beside = {}, {}, None, ""

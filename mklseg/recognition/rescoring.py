@@ -146,6 +146,8 @@ def train_rescorer(
         truths.append(own[table.argmax(1)])
     boxes, fit, label = np.vstack([chosen[k] for k in used]), np.concatenate(fits), np.concatenate(classes)
     near, steps = fit > 0.4, (np.vstack(truths) - boxes) / _sizes(boxes)
+    if not cropper.margin:  # in a mosaic of crops, the seams would give an object's size away
+        steps = (steps + np.roll(steps, 2, 1)) / 2
     mover = _fit_mover(
         cropper, {name: part[near] for name, part in features.items()}, label[near], steps[near], len(names)
     )

@@ -107,5 +107,5 @@ def test_ratings_from_parts_and_landmarks(run, album):
 def test_the_classifier_comparison_on_faces(run, data):
     result = CliRunner().invoke(classifiers.main, [str(data / "faces/images"), "--json", "-o", "t.json"])
     assert result.exit_code == 0, result.output
-    errors = {name: found["overall"] for name, found in json.loads(Path("t.json").read_text()).items()}
+    errors = {name: found["overall"] for name, found in json.loads(Path("t.json").read_text())["errors"].items()}
     assert len(errors) == 8 and errors["SVM, RBF kernel"] < min(errors["linear"], 0.2)

@@ -1,0 +1,34 @@
+"""Files that a release wrote still open, and still give the outputs that are stored beside them."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from mklseg.files.archive import read_archive
+from mklseg.files.segmentations import tree_from
+from mklseg.files.text import number
+
+VERSIONS = sorted((Path(__file__).parent / "stored").glob("[0-9]*"))
+
+
+def same_table(text, path):
+    for ours, stored in zip(text.split(), path.read_text().split(), strict=True):
+        assert ours == stored or number(ours) == pytest.approx(number(stored), abs=0.02, rel=0.01)
+
+
+@pytest.mark.parametrize("folder", VERSIONS, ids=lambda folder: folder.name)
+def test_stored_files_give_their_outputs(run, folder):
+    kinds = {run.json("inspect", path)["kind"] for path in folder.glob("*.npz")}
+    assert kinds == {"features", "kernels", "model", "hierarchy", "detector", "parser"}
+    for source in ("features.npz", "kernels.npz"):
+        same_table(run("classify --model", folder / "model.npz", folder / source), folder / "model.tsv")
+    scene = folder / "scene.png"
+    same_table(run("classify --model", folder / "images.npz", scene), folder / "images.tsv")
+    for method in ("structured", "intersection", "regions", "multiplicative", "constellation"):
+        same_table(run("detect run --most 1 --model", folder / f"{method}.npz", scene), folder / f"{method}.tsv")
+    run("segment run -o out --model", folder / "parser.npz", scene)
+    assert np.mean(np.asarray(Image.open("out/scene.png")) == np.asarray(Image.open(folder / "parser.png"))) > 0.99
+    archive = read_archive(str(folder / "hierarchy.npz"))
+    assert (tree_from(archive).ucm() == archive["ucm"]).all()
