@@ -1,5 +1,6 @@
 """Numeric tables: one row an example, one column a feature."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 from typing import IO
@@ -106,6 +107,8 @@ def table_from(file: IO[bytes], name: str, layout: Layout) -> Table:
             rows = [row for row in rows[1:] if layout.header or row.cells != names or names[0].isdigit()]
         if not rows:
             raise DataError("has a header but no rows")
+        if len(rows) > 2 and re.fullmatch(r"(grand )?totals?:?|sum:?", last := rows[-1].cells[0], re.IGNORECASE):
+            raise DataError(f"line {rows[-1].line}: {last!r} looks like a row of totals; drop it, or rename or move it")
         folded = [column.casefold() for column in names]
         named = {role: folded.index(role) for role in ("id", "label", "group") if role in folded}
         if names[0] == "":  # an index written by pandas or R

@@ -39,8 +39,8 @@ def decode(file: IO[bytes]) -> str:
 
 
 def lines_of(text: str) -> list[str]:
-    """Split on any system's line ends, and on nothing else."""
-    return io.StringIO(text, newline=None).readlines()
+    """Split on any system's line ends, and on nothing else. The fence around pasted text counts as an empty line."""
+    return ["\n" if line.startswith("```") else line for line in io.StringIO(text, newline=None)]
 
 
 def split_rows(lines: Sequence[str], separator: str, first_line: int = 1) -> list[Row]:

@@ -80,3 +80,11 @@ def test_no_archive_runs_code(run):
         with pytest.raises(DataError):
             read_record(name, "detector")
     assert not Path("ran").exists()
+
+
+def test_a_fence_is_passed_over_and_totals_are_refused(run):
+    Path("a.csv").write_text("```csv\nid,u\na,1\nb,2\n```\n")
+    assert read_source("a.csv").ids == read_labels("a.csv").ids == ["a", "b"]
+    Path("a.csv").write_text("id,u\na,1\nb,2\nTotal,3\n")
+    with pytest.raises(DataError, match=r"line 4.*totals"):
+        read_source("a.csv")
