@@ -46,7 +46,10 @@ class Bench:
         return json.loads(self(f"{line} --json", *more))
 
     def seconds(self, line: str, *more: object) -> float:
-        return timed(lambda: self(line, *more))[0]
+        """The process's processor time, start-up included."""
+        before = sum(os.times()[2:4])
+        self(line, *more)
+        return sum(os.times()[2:4]) - before
 
     def make(self, target: str, name: str, *settings: str) -> Path:
         """Run a Makefile experiment on Caltech-101, unless an earlier run did, and return its folder."""

@@ -19,8 +19,8 @@ _CAP = 4 * 10**9
 
 
 def _capped(bench: Bench, line: str) -> tuple[float, float]:
-    """The seconds, and the peak of memory that no file backs, in GB."""
-    start, peak = time.perf_counter(), 0
+    """The processor time, and the peak of memory that no file backs, in GB."""
+    start, peak = sum(os.times()[2:4]), 0
     process = subprocess.Popen([MKLSEG, *shlex.split(line)], cwd=bench.work, stderr=subprocess.DEVNULL)
     resource.prlimit(process.pid, resource.RLIMIT_DATA, (_CAP, _CAP))
     while process.poll() is None:
@@ -29,7 +29,7 @@ def _capped(bench: Bench, line: str) -> tuple[float, float]:
         time.sleep(0.05)
     if process.returncode:
         raise SystemExit(f"mklseg {line}: failed")
-    return time.perf_counter() - start, peak * 1024 / 1e9
+    return sum(os.times()[2:4]) - start, peak * 1024 / 1e9
 
 
 def _crops(bench: Bench, times: int) -> None:

@@ -47,7 +47,7 @@ class Writer:
         """Open a member for its bytes in C order."""
         assert self._archive.fp is not None
         info = zipfile.ZipInfo(f"{name}.npy")
-        info.compress_type = self._archive.compression
+        info.compress_type, info._compresslevel = self._archive.compression, 1  # type: ignore[attr-defined]
         # 30 bytes of header, the name, our padding field's own 4 bytes and the ZIP64 field's 20 precede the data.
         padding = -(self._archive.fp.tell() + 30 + len(info.filename.encode()) + 24) % _ALIGNMENT
         info.extra = struct.pack("<HH", 0x6B6D, padding) + bytes(padding)

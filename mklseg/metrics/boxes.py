@@ -11,8 +11,11 @@ def areas(boxes: np.ndarray) -> np.ndarray:
 
 
 def intersections(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    sides = np.minimum(first[:, None, 2:], second[:, 2:]) - np.maximum(first[:, None, :2], second[:, :2])
-    return np.maximum(sides, 0).prod(2)
+    wide, tall = (
+        np.minimum(first[:, k + 2, None], second[:, k + 2]) - np.maximum(first[:, k, None], second[:, k])
+        for k in (0, 1)
+    )
+    return np.maximum(wide, 0) * np.maximum(tall, 0)
 
 
 def overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
