@@ -31,4 +31,4 @@ def test_stored_files_give_their_outputs(run, folder):
     run("segment run -o out --model", folder / "parser.npz", scene)
     assert np.mean(np.asarray(Image.open("out/scene.png")) == np.asarray(Image.open(folder / "parser.png"))) > 0.99
     archive = read_archive(str(folder / "hierarchy.npz"))
-    assert (tree_from(archive).ucm() == archive["ucm"]).all()
+    assert (next(tree_from(archive).ucm_bands((150, 120))) == archive["ucm"]).all()

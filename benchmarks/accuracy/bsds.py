@@ -1,4 +1,4 @@
-"""every segmentation method on BSDS500's 100 validation images, at settings chosen on its training images."""
+"""every segmentation method on BSDS500's 100 validation images, at its default settings."""
 
 from collections.abc import Iterator
 

@@ -50,6 +50,8 @@ def _beside_spg(bench: Bench, name: str, prepared: Prepared, target: Target) -> 
     spg.write_kernels(bench.work / "spg", prepared.data)
     theirs, value = spg.solve(bench.spg, bench.work / "spg", len(prepared.data), target.values == 1, 100 / total)
     objective = (value - total**2 / 2) * total
+    if np.isnan(theirs):
+        return Figure(f"{name}, the solver on split 1", ours, "{:.2f} s", beside="SPG-GMKL aborted")
     note = f"objectives {objective:.1f} and our {fit.objective:.1f}"
     return speed_up(f"{name}, the solver on split 1", ours, "SPG-GMKL", theirs, 10, note)
 
