@@ -41,7 +41,7 @@ def _crops(bench: Bench, times: int) -> None:
             if not (target := bench.work / "crops" / f"{name[:-4]}-{k}.jpg").exists():
                 image, cuts = image or load_image(path), np.random.default_rng([number, k]).uniform(0, 0.12, 4)
                 target.parent.mkdir(parents=True, exist_ok=True)
-                image.crop(np.append(cuts[:2], 1 - cuts[2:]) * np.tile(image.size, 2)).save(target)
+                image.crop(tuple(np.append(cuts[:2], 1 - cuts[2:]) * np.tile(image.size, 2))).save(target)
             rows.append(f"{name[:-4]}-{k}.jpg\t{os.path.dirname(name)}\t{number}\n")
     (bench.work / "crops.tsv").write_text("".join(rows))
 

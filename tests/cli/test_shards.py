@@ -74,7 +74,7 @@ def test_spilled_arrays_change_nothing(run, album, monkeypatch):
     assert found[0] == pytest.approx(found[1])
 
 
-@pytest.mark.parametrize("options", ["", "--landmarks 25", "--landmarks 25 --combine fixed-product"])
+@pytest.mark.parametrize("options", ["", "--landmarks 50", "--landmarks 50 --combine fixed-product"])
 def test_large_sets_learn_from_a_sample(run, blobs, options, monkeypatch):
     monkeypatch.setattr(training, "_VALIDATED", 30)
     run("features a.csv b.csv -o f.npz")
