@@ -14,5 +14,9 @@ def run(bench: Bench) -> Iterator[Figure]:
     for test, theirs, note in (("test", 98.5, ""), ("test-scale", 98.6, _SEEN)):
         found = bench.detected("uiuc-cars", "cars.npz", cars / f"{test}.tsv", "--protocol uiuc")
         yield rate(
-            f"UIUC cars, `{test}`, recall at equal error", found["recall_at_equal_error"], 98.5, f"Lampert: {theirs}", note
+            f"UIUC cars, `{test}`, recall at equal error",
+            found["recall_at_equal_error"],
+            98.5,
+            f"Lampert: {theirs}",
+            note,
         )

@@ -65,7 +65,7 @@ def run(bench: Bench) -> Iterator[Figure]:
             theirs, other = timed(lambda w=weights, c=chosen, g=grids: [_ess(bench, words, w, len(g)) for words in c])
             note = (
                 f"scores within {np.abs(np.divide(found, other) - 1).max():.0e}"
-                + "; ESS's cells share their borders" * (len(grids) > 1)
+                + "; differs: ESS counts a border in both cells" * (len(grids) > 1)
             )
             yield speed_up(what, ours / len(chosen), "ESS", theirs / len(chosen), least, note)
 

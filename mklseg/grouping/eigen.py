@@ -7,6 +7,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from mklseg.compiled import compiled, vectorised
+from mklseg.resources import bands
 
 _DENSE = 300  # nodes that a dense solver takes
 _DIRECT = 6000  # nodes that a sparse factorisation takes
@@ -38,15 +39,27 @@ def _pairs(starts: np.ndarray, others: np.ndarray, weights: np.ndarray, masses: 
 
 
 @vectorised
+def _four(others: np.ndarray, weights: np.ndarray, link: int, last: int) -> Any:
+    """Four links, which share the cost of one short loop. Those past the `last` have no weight."""
+    b, c, d = min(link + 1, last), min(link + 2, last), min(link + 3, last)
+    return (
+        (np.uint32(others[link]), weights[link]),
+        (np.uint32(others[b]), weights[b] * np.float32(b > link)),
+        (np.uint32(others[c]), weights[c] * np.float32(c > b)),
+        (np.uint32(others[d]), weights[d] * np.float32(d > c)),
+    )
+
+
+@vectorised
 def _flow(starts: np.ndarray, others: np.ndarray, weights: np.ndarray, x: np.ndarray) -> np.ndarray:
     """(D − W)x from differences, which keeps its digits in single precision."""
     out = np.zeros_like(x)
     for node in range(len(x)):
-        own, total = x[node], out[node]
-        for link in range(starts[node], starts[node + 1]):
-            other, weight = x[others[link]], weights[link]
-            for k in range(len(own)):
-                total[k] += weight * (own[k] - other[k])
+        for link in range(starts[node], starts[node + 1], 4):
+            (a, p), (b, q), (c, r), (d, s) = _four(others, weights, link, starts[node + 1] - 1)
+            for k in range(x.shape[1]):
+                own = x[node, k]
+                out[node, k] += p * (own - x[a, k]) + q * (own - x[b, k]) + r * (own - x[c, k]) + s * (own - x[d, k])
     return out
 
 
@@ -67,11 +80,11 @@ def _relax(
         degree = np.float32(1e-5 * masses[node])
         for k in range(len(total)):
             total[k] = right[node, k]
-        for link in range(starts[node], starts[node + 1]):
-            other, weight = x[others[link]], weights[link]
-            degree += weight
+        for link in range(starts[node], starts[node + 1], 4):
+            (a, p), (b, q), (c, r), (d, s) = _four(others, weights, link, starts[node + 1] - 1)
+            degree += p + q + r + s
             for k in range(len(total)):
-                total[k] += weight * other[k]
+                total[k] += p * x[a, k] + q * x[b, k] + r * x[c, k] + s * x[d, k]
         for k in range(len(total)):
             x[node, k] = total[k] / degree
 
@@ -147,17 +160,21 @@ def _cycle(levels: list[_Level], solve: Any, right: np.ndarray) -> np.ndarray:
 def _ritz(level: _Level, basis: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The best eigenvalues, vectors and residuals that a basis holds."""
     masses, flows = level.masses.astype(np.float32)[:, None], _flow(*level.arrays, basis)
-    gram, energy = (basis.T @ (masses * basis)).astype(float), (basis.T @ flows).astype(float)
+    parts = [(basis[band].T @ (masses[band] * basis[band]), basis[band].T @ flows[band]) for band in bands(basis)]
+    gram, energy = np.sum(parts, 0, float)
     scale = 1 / np.sqrt(gram.diagonal() + 1e-30)
     spread, axes = np.linalg.eigh(gram * np.outer(scale, scale))
     white = scale[:, None] * axes[:, spread > 1e-5] / np.sqrt(spread[spread > 1e-5])
     values, turn = np.linalg.eigh(white.T @ (energy + energy.T) @ white / 2)
     mix = (white @ turn[:, :count]).astype(np.float32)
-    vectors = basis @ mix
-    return values[:count], vectors, flows @ mix - masses * vectors * values[:count].astype(np.float32)
+    vectors, residuals = np.empty((2, len(basis), mix.shape[1]), np.float32)
+    for band in bands(basis):
+        np.matmul(basis[band], mix, out=vectors[band])
+        residuals[band] = flows[band] @ mix - masses[band] * vectors[band] * values[:count].astype(np.float32)
+    return values[:count], vectors, residuals
 
 
-def smoothest(affinity: Any, count: int, tolerance: float = 0.01) -> tuple[np.ndarray, np.ndarray]:
+def smoothest(affinity: Any, count: int, tolerance: float = 0.03) -> tuple[np.ndarray, np.ndarray]:
     """The least `count` eigenvalues, and their vectors as columns, of a symmetric affinity, dense or sparse.
 
     A large graph is solved at a coarse level and refined, until a step lowers the eigenvalues by less than `tolerance`.

@@ -42,6 +42,8 @@ class Simplex(Penalty):
     """Weights that sum to 1: the block-l1 form (Bach, Lanckriet, Jordan 2004)."""
 
     def project(self, weights: np.ndarray) -> np.ndarray:
+        if weights.min() >= 0 and abs(weights.sum() - 1) < 1e-9:  # rounding would turn exact zeros into dust
+            return weights / weights.sum()
         weights = weights - weights.max()
         ordered = np.sort(weights)[::-1]
         return np.maximum(weights - ((np.cumsum(ordered) - 1) / np.arange(1, len(weights) + 1)).max(), 0)

@@ -7,13 +7,13 @@ import heapq
 
 import numpy as np
 
-from mklseg.compiled import compiled
+from mklseg.compiled import compiled, vectorised
 
 PYRAMID, INTERSECTION, CHI2 = range(3)
 _QUEUE = 200_000  # states that wait; beyond them the search goes depth first, in constant memory
 
 
-@compiled
+@vectorised
 def _pyramid(state: np.ndarray, sums: np.ndarray, grids: np.ndarray, edges: np.ndarray) -> float:
     """Each cell's positive weights in its largest extent, and its negative ones in its smallest."""
     total, plane = 0.0, np.uint32(0)
@@ -169,12 +169,17 @@ def branch_and_bound(
 
 
 @compiled
-def best_sum(positive: np.ndarray, negative: np.ndarray, floor: float) -> tuple[float, np.ndarray]:
-    """The box of largest plain sum: branch on rows, and bound by the best run of columns (An et al. 2009).
-
-    The arrays are each sign's sums down the columns, with a first row of zeros.
-    """
+def best_sum(plane: np.ndarray, floor: float) -> tuple[float, np.ndarray]:
+    """The box of largest plain sum: branch on rows, and bound by the best run of columns (An et al. 2009)."""
+    positive, negative = np.zeros((len(plane) + 1, plane.shape[1])), np.zeros((len(plane) + 1, plane.shape[1]))
+    for y in range(len(plane)):
+        for x in range(plane.shape[1]):
+            positive[y + 1, x], negative[y + 1, x] = (
+                positive[y, x] + max(plane[y, x], 0),
+                negative[y, x] + min(plane[y, x], 0),
+            )
     box, queue = np.zeros(4, np.int64), [(-np.inf, 0, len(positive) - 2, 1, len(positive) - 1)]
+    column = np.empty(plane.shape[1])
     while queue and -queue[0][0] > floor:
         _, a, b, c, d = heapq.heappop(queue)
         for half in range(2):
@@ -184,14 +189,20 @@ def best_sum(positive: np.ndarray, negative: np.ndarray, floor: float) -> tuple[
                 top, high, low, bottom = (a, b, c, (c + d) // 2) if half else (a, b, (c + d) // 2 + 1, d)
             if top >= bottom or top > high:
                 continue
-            best, run, start, left, right, inner = -np.inf, 0.0, 0, 0, 0, max(low, high)
-            for x in range(positive.shape[1]):
-                start, run = (x, 0.0) if run < 0 else (start, run)
-                run += positive[bottom, x] - positive[top, x] + negative[inner, x] - negative[high, x]
-                if run > best:
-                    best, left, right = run, start, x + 1
+            best, run, least, inner = -np.inf, 0.0, 0.0, max(low, high)
+            for x in range(len(column)):
+                column[x] = positive[bottom, x] - positive[top, x] + negative[inner, x] - negative[high, x]
+            for x in range(len(column)):  # a run is a prefix sum less the least earlier one, which needs no branch
+                run += column[x]
+                best, least = max(best, run - least), min(least, run)
             if best > floor and top == high and low == bottom:
-                floor, box = best, np.array([left, top, right, bottom])
+                sums = np.cumsum(column)
+                run, start = 0.0, 0
+                for x in range(len(column)):
+                    if sums[x] - run > floor:
+                        floor, box[:] = sums[x] - run, (start, top, x + 1, bottom)
+                    if sums[x] < run:
+                        run, start = sums[x], x + 1
             elif best > floor:
                 heapq.heappush(queue, (-best, top, high, low, bottom))
     return floor, box

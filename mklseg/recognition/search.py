@@ -130,11 +130,6 @@ def _swept(score: Pyramid, shapes: np.ndarray, truths: np.ndarray, floor: float)
     return np.column_stack([x, y, np.column_stack([x, y]) + shapes[chosen[y, x]]]), best[y, x].astype(float)
 
 
-def _plain(plane: np.ndarray, floor: float) -> tuple[float, np.ndarray]:
-    signs = (_integral(part, (0,)) for part in (np.maximum(plane, 0, dtype=float), np.minimum(plane, 0, dtype=float)))
-    return branching.best_sum(next(signs), next(signs), floor)
-
-
 def best_boxes(
     score: Score, limits: Limits | None = None, count: int = 1, truths: np.ndarray = NO_BOXES, floor: float = -np.inf
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -146,7 +141,7 @@ def best_boxes(
     if max(height, width) >= 2**15:
         raise ValueError("a grid has fewer than 32,768 cells a side")
     if isinstance(score, Pyramid) and score.grids == (1,) and count == 1 and not len(truths):
-        value, box = _plain(score.planes[..., 0], floor)
+        value, box = branching.best_sum(np.ascontiguousarray(score.planes[..., 0], float), float(floor))
         if not box.any() or limits.allow(box[2] - box[0], box[3] - box[1]):
             return box[None][: int(box.any())], np.array([value])[: int(box.any())]
     if isinstance(score, Pyramid) and 0 < len(shapes := limits.shapes(width, height)) <= _SWEPT:

@@ -137,3 +137,9 @@ def test_projection_is_nearest(penalty, seed):
     found = penalty.project(point)
     for other in (penalty.project(row) for row in rng.normal(size=(30, 6))):
         assert (point - found) @ (other - found) < 1e-6
+
+
+def test_the_simplex_keeps_exact_zeros():
+    for rng in map(np.random.default_rng, range(50)):
+        weights = np.append(rng.dirichlet(np.ones(7)), np.zeros(40))
+        assert np.count_nonzero(penalties.Simplex().project(weights)) == 7
