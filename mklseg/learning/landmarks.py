@@ -87,7 +87,7 @@ def train_on_landmarks(read: Reader, target: Target, options: Options, shares: n
         target.take(np.flatnonzero(out)),
     )
     best = (np.inf, 0.0, pilot.calibration)
-    for ridge in _RIDGES:
+    for ridge in _RIDGES if out.sum() >= 50 else (1.0,):  # fewer rows would choose by chance
         answer = _solved(square, right, inner, ridge * unit).astype(np.float32)
         scores, calibration = (
             np.vstack([(block - centre) @ answer[:-1] + answer[-1] for _, block in held]).astype(float),

@@ -88,8 +88,10 @@ def test_slurm_gives_the_local_result_after_a_kill(run, album, slurm):
     images = os.environ.get("MKLSEG_SLURM_IMAGES")
     data = (f"DATA={images}",) if images else (f"DATA={shutil.move('photos', 'Zoë photos')}", "TRAIN=4", "TEST=4")
     submit = ("slurm", *data, "OUT=cluster", "SHARDS=3", f"SITE={ROOT}/configs/site.mk")
+    subprocess.run(["scontrol", "update", "PartitionName=all", "State=DOWN"], check=True)  # no task may finish early
     job = make(*submit).split("job ")[1].partition(":")[0]
     subprocess.run(["scancel", f"{job}_3"], check=True)
+    subprocess.run(["scontrol", "update", "PartitionName=all", "State=UP"], check=True)
     wait_for(lambda: not subprocess.getoutput("squeue -h"), 600)
     assert not Path("cluster/summary.txt").exists()
     assert "features, tasks 3\n" in make(*submit, "WAIT=1")
