@@ -76,9 +76,9 @@ class Labels:
         """The rows for the ids in the list `only`."""
         if only is None:
             return self
-        wanted = read_list(only)
-        keep = {self.ids[row] for row in wanted.find_in(self.ids, self.name, self.positional)}
-        return self.take([row for row, name in enumerate(self.ids) if name in keep])
+        ids = self.ids
+        keep = {ids[row] for row in read_list(only).find_in(ids, self.name, self.positional)}
+        return self.take([row for row, name in enumerate(ids) if name in keep])
 
     def take(self, rows: Sequence[int] | np.ndarray) -> "Labels":
         columns = {name: [cells[row] for row in rows] for name, cells in {"id": self.ids, **self.columns}.items()}

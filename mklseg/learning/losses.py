@@ -35,7 +35,7 @@ def class_factors(target: Target, options: Options) -> np.ndarray:
     return factors[target.values]
 
 
-def _hinge(rows: np.ndarray, positive: np.ndarray, costs: np.ndarray | float, groups: np.ndarray | int = 0) -> Dual:
+def hinge(rows: np.ndarray, positive: np.ndarray, costs: np.ndarray | float, groups: np.ndarray | int = 0) -> Dual:
     return Dual.of(
         rows, np.where(positive, 1, -1), np.where(positive, 0, -costs), np.where(positive, costs, 0), groups=groups
     )
@@ -45,10 +45,10 @@ def one_vs_all(target: Target, options: Options) -> Problems:
     rows, costs, classes = np.arange(len(target)), options.cost * class_factors(target, options), target.classes
     if len(classes) == 2:
         return Problems(
-            {f"{classes[1]} vs {classes[0]}": _hinge(rows, target.values == 1, costs)}, Decoder("signed", classes)
+            {f"{classes[1]} vs {classes[0]}": hinge(rows, target.values == 1, costs)}, Decoder("signed", classes)
         )
     return Problems(
-        {name: _hinge(rows, target.values == k, costs) for k, name in enumerate(classes)}, Decoder("direct", classes)
+        {name: hinge(rows, target.values == k, costs) for k, name in enumerate(classes)}, Decoder("direct", classes)
     )
 
 
@@ -59,7 +59,7 @@ def one_vs_one(target: Target, options: Options) -> Problems:
     pairs, duals = list(combinations(np.unique(target.values), 2)), {}
     for first, second in pairs:
         rows = np.flatnonzero((target.values == first) | (target.values == second))
-        duals[f"{classes[first]} vs {classes[second]}"] = _hinge(rows, target.values[rows] == first, costs[rows])
+        duals[f"{classes[first]} vs {classes[second]}"] = hinge(rows, target.values[rows] == first, costs[rows])
     return Problems(duals, Decoder("votes", classes, np.array(pairs)))
 
 
@@ -94,7 +94,7 @@ def ordinal(target: Target, options: Options) -> Problems:
         raise DataError(f"the target has {len(grades)} grades, and the limit is {MOST_GRADES}; use --task regress")
     cuts, rows = np.divmod(np.arange(max(len(grades) - 1, 1) * len(target)), len(target))
     decoder = Decoder("grades", table=grades if len(grades) > 1 else grades.repeat(2))
-    return Problems({"ordinal": _hinge(rows, places[rows] > cuts, options.cost, cuts)}, decoder, biased=False)
+    return Problems({"ordinal": hinge(rows, places[rows] > cuts, options.cost, cuts)}, decoder, biased=False)
 
 
 def graded_pairs(values: np.ndarray, seed: int) -> np.ndarray:

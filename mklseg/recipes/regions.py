@@ -1,7 +1,5 @@
 """Gu, Lim, Arbeláez and Malik's table: whole images classified by their bags of regions, cue by cue."""
 
-from dataclasses import replace
-
 import click
 import numpy as np
 
@@ -56,9 +54,7 @@ def main(features: str, kernels: str, label_file: str, counts: str, seed: int, o
         table[0] += [f"{count}, exemplars", f"{count}, train-mkl"]
         for row, (name, chosen) in zip(table[1:], ROWS.items(), strict=True):
             target = Target(y[parts == 0], tuple(names.tolist()))
-            model = train(
-                {c: pairs.channels[c].take(trained, trained) for c in chosen}, target, replace(Options(), seed=seed)
-            )
+            model = train({c: pairs.channels[c].take(trained, trained) for c in chosen}, target, Options(seed=seed))
             scores = model.scores(
                 {c: pairs.channels[c].take(tested, trained[model.support]) for c in model.inputs.channels}
             )

@@ -9,7 +9,8 @@ from PIL import Image
 from mklseg.features.picture import crop
 from mklseg.features.vocabulary import Vocabulary
 from mklseg.kernels.pairwise import INTERSECTION, pairwise
-from mklseg.learning.dual import Dual, solve
+from mklseg.learning.dual import solve
+from mklseg.learning.losses import hinge
 from mklseg.recognition.cells import Cells, cells_of
 from mklseg.recognition.examples import Example, Found
 from mklseg.recognition.search import Histograms, Limits, best_boxes, chi2_to, intersection_svm
@@ -76,7 +77,7 @@ def train_intersection(
         x, tables, biases = np.array(rows), [], []
         gram = pairwise(INTERSECTION, x)
         for positive in np.arange(len(extents))[:, None] == np.array(labels):
-            solution = solve(Dual.of(np.arange(len(x)), 2 * positive - 1, cost * (positive - 1), cost * positive), gram)
+            solution = solve(hinge(np.arange(len(x)), positive, cost), gram)
             tables.append(intersection_svm(x[solution.beta != 0], solution.beta[solution.beta != 0]))
             biases.append(np.clip(solution.offsets[0], -1e3, 1e3))
         model = HistogramSearch(vocabulary, extents, tables, np.array(biases))

@@ -15,7 +15,8 @@ from PIL import Image
 from mklseg.errors import DataError, some
 from mklseg.features.picture import crop, normalised, unit
 from mklseg.kernels.pairwise import squared_distances
-from mklseg.learning.dual import Dual, solve
+from mklseg.learning.dual import solve
+from mklseg.learning.losses import hinge
 from mklseg.metrics.boxes import overlaps
 from mklseg.metrics.poses import Poses
 from mklseg.recognition import masks
@@ -167,7 +168,7 @@ class _Bootstrap:
             (centred @ centred.T + 1) * self.nearness[self.members].take(self.members, 1),
             rows < self.count,
         )
-        dual = Dual.of(rows, 2 * positive - 1, self.cost * (positive - 1), self.cost * positive)
+        dual = hinge(rows, positive, self.cost)
         solution = solve(dual, gram, 0.01, np.append(self.beta[kept], np.zeros(len(x))))
         self.beta = solution.beta
         self.shares = self.nearness[:, self.members] * self.beta.astype(np.float32)
