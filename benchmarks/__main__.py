@@ -9,7 +9,7 @@ import click
 
 from benchmarks.common import Bench
 from benchmarks.figures import Figure, table
-from mklseg.threads import set_threads
+from mklseg.support.threads import set_threads
 
 SPEED = ["start", "chi2", "sift", "mkl", "threads", "cost", "choice", "grouping", "search"]
 ACCURACY = [

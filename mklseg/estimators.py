@@ -13,13 +13,13 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from mklseg import settings
 from mklseg.kernels.channels import Channel
 from mklseg.kernels.forms import Bank, Form
-from mklseg.learning.calibration import probabilities
 from mklseg.learning.options import Options
+from mklseg.learning.selection.calibration import probabilities
 from mklseg.learning.targets import Target
 from mklseg.learning.training import train
+from mklseg.support import settings
 
 _parameters = dataclass(kw_only=True, eq=False, repr=False)
 

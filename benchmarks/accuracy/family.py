@@ -6,7 +6,7 @@ import numpy as np
 
 from benchmarks.common import Bench, timed
 from benchmarks.figures import Figure, rate, speed_up
-from mklseg.files.images import find_images, load_image
+from mklseg.files.images.loading import find_images, load_image
 from mklseg.files.records import read_record
 
 _VIEWS = "--pose azimuth:360,polar"

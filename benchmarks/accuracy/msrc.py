@@ -6,14 +6,14 @@ import numpy as np
 
 from benchmarks.common import Bench
 from benchmarks.figures import Figure, rate
-from mklseg.files.images import load_image
-from mklseg.files.labels import read_list
+from mklseg.files.images.loading import load_image
 from mklseg.files.masks import mask_path, read_classes
 from mklseg.files.records import read_record
+from mklseg.files.tables.labels import read_list
 from mklseg.grouping.scene import Scene
 from mklseg.metrics.pixels import pixel_scores
-from mklseg.recognition.parsing import SIZE
-from mklseg.recognition.segments import SEGMENTATIONS, Segments, described
+from mklseg.recognition.pixels.parsing import SIZE
+from mklseg.recognition.pixels.segments import SEGMENTATIONS, Segments, described
 
 
 def _alone(bench: Bench) -> dict[str, tuple[float, float]]:

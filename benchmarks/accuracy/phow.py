@@ -10,8 +10,8 @@ from benchmarks.common import Bench
 from benchmarks.figures import Figure, rate
 from benchmarks.peers import vlfeat
 from mklseg.features.picture import unit
-from mklseg.files.images import find_images, load_image
-from mklseg.files.labels import read_list
+from mklseg.files.images.loading import find_images, load_image
+from mklseg.files.tables.labels import read_list
 
 
 def _grey(path: Path) -> np.ndarray:

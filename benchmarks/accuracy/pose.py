@@ -8,8 +8,8 @@ from sklearn.model_selection import GroupKFold
 
 from benchmarks.common import Bench, timed
 from benchmarks.figures import Figure
-from mklseg.files.labels import read_labels
 from mklseg.files.sources import read_source
+from mklseg.files.tables.labels import read_labels
 
 
 def run(bench: Bench) -> Iterator[Figure]:

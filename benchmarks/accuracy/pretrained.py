@@ -8,8 +8,8 @@ from sklearn.preprocessing import StandardScaler
 
 from benchmarks.common import Bench
 from benchmarks.figures import Figure, rate
-from mklseg.files.labels import read_labels
 from mklseg.files.sources import read_source
+from mklseg.files.tables.labels import read_labels
 
 
 def run(bench: Bench) -> Iterator[Figure]:

@@ -9,8 +9,8 @@ from benchmarks.common import Bench, timed
 from benchmarks.figures import Figure, rate, speed_up
 from benchmarks.peers import spg
 from mklseg.files.config import read_config
-from mklseg.files.labels import read_labels
 from mklseg.files.sources import read_source
+from mklseg.files.tables.labels import read_labels
 from mklseg.files.training_rows import target_of
 from mklseg.kernels.forms import Bank
 from mklseg.learning import fitting

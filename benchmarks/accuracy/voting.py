@@ -11,7 +11,7 @@ from benchmarks.common import Bench
 from benchmarks.figures import Figure, rate
 from mklseg.cli import main
 from mklseg.grouping import contours, scene
-from mklseg.recognition.voting import BOXES
+from mklseg.recognition.regions.voting import BOXES
 
 
 def _remembering() -> Any:

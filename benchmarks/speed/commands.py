@@ -9,7 +9,7 @@ from unittest import mock
 
 from benchmarks.common import Bench, timed
 from benchmarks.figures import Figure
-from mklseg.files.images import find_images, load_image
+from mklseg.files.images.loading import find_images, load_image
 from mklseg.grouping.methods import METHODS
 
 _INPUTS = ("one", "thumbnails", "large")

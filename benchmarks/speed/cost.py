@@ -8,7 +8,7 @@ from benchmarks.common import Bench, timed
 from benchmarks.figures import Figure
 from benchmarks.peers import vlfeat
 from mklseg.features.picture import unit
-from mklseg.files.images import find_images, load_image
+from mklseg.files.images.loading import find_images, load_image
 
 
 def run(bench: Bench) -> Iterator[Figure]:

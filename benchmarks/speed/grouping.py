@@ -10,7 +10,7 @@ from sklearn.manifold import spectral_embedding
 
 from benchmarks.common import Bench, timed
 from benchmarks.figures import Figure, speed_up
-from mklseg.files.images import find_images, load_image
+from mklseg.files.images.loading import find_images, load_image
 from mklseg.files.segmentations import contour_weights, read_result, read_truth
 from mklseg.grouping import methods, spectral
 from mklseg.grouping.eigen import smoothest

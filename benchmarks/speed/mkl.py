@@ -7,8 +7,8 @@ import numpy as np
 from benchmarks.common import Bench, timed
 from benchmarks.figures import Figure, speed_up
 from benchmarks.peers import projected_gradient, spg
-from mklseg.files.labels import read_labels
 from mklseg.files.sources import read_source
+from mklseg.files.tables.labels import read_labels
 from mklseg.files.training_rows import training_rows
 from mklseg.learning.preparing import Preparer
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from benchmarks.common import MKLSEG, Bench
 from benchmarks.figures import Figure
-from mklseg.files.images import find_images, load_image
+from mklseg.files.images.loading import find_images, load_image
 
 _CAP = 4 * 10**9
 

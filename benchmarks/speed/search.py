@@ -7,13 +7,13 @@ import numpy as np
 
 from benchmarks.common import Bench, timed
 from benchmarks.figures import Figure, speed_up
-from mklseg.files.albums import open_album
+from mklseg.files.annotations.detections import boxed_examples
 from mklseg.files.describing import new_describer
-from mklseg.files.detections import boxed_examples
-from mklseg.files.labels import read_labels
-from mklseg.recognition.cells import Cells, cells_of
+from mklseg.files.images.sets import open_images
+from mklseg.files.tables.labels import read_labels
 from mklseg.recognition.examples import Example
 from mklseg.recognition.search import Pyramid, best_boxes, cell_edges
+from mklseg.recognition.windows.cells import Cells, cells_of
 
 
 class _Box(ctypes.Structure):
@@ -26,7 +26,7 @@ def _maps(bench: Bench, part: str, step: int) -> tuple[list[tuple[Example, Cells
         new_describer("windows").extractor.vocabularies["words"],
     )
     examples, classes = boxed_examples(
-        labels, open_album(str(bench.data / "ethz-shapes/images"), labels), (), False, None
+        labels, open_images(str(bench.data / "ethz-shapes/images"), labels), (), False, None
     )
     return [(e, cells_of(e.load().convert("L"), step, words)) for e in examples], classes.index("Mugs")
 

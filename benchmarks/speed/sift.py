@@ -7,7 +7,7 @@ from benchmarks.figures import Figure, speed_up
 from benchmarks.peers import vlfeat
 from mklseg.features.picture import unit
 from mklseg.features.sift import Sift
-from mklseg.files.images import find_images, load_image
+from mklseg.files.images.loading import find_images, load_image
 
 
 def run(bench: Bench) -> Iterator[Figure]:

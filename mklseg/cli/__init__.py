@@ -7,7 +7,6 @@ import os
 import re
 import signal
 import sys
-import warnings
 from typing import Any
 
 import click
@@ -33,9 +32,10 @@ class Command(click.Command):
     """Turns what users can mend into a short message."""
 
     def invoke(self, ctx: click.Context) -> Any:
-        from mklseg.errors import DataError, OptionError
+        from mklseg.cli import terminal
+        from mklseg.support.errors import DataError, OptionError
 
-        warnings.showwarning = lambda message, *_, **__: click.echo(f"Warning: {message}", err=True)
+        terminal.connect()
         try:
             return super().invoke(ctx)
         except BrokenPipeError:

@@ -8,20 +8,21 @@ import click
 import numpy as np
 
 from mklseg.cli import options
-from mklseg.errors import DataError, OptionError, about, some
-from mklseg.files.albums import open_album
 from mklseg.files.archive import Archive
-from mklseg.files.images import is_images
-from mklseg.files.labels import read_list
+from mklseg.files.images.loading import is_images
+from mklseg.files.images.sets import open_images
 from mklseg.files.models import Lineage, read_model
 from mklseg.files.new_rows import new_rows, seen_column
 from mklseg.files.sources import named_apart, read_source
 from mklseg.files.streams import check_output, write_text
-from mklseg.files.tables import Layout
+from mklseg.files.tables.features import Layout
+from mklseg.files.tables.labels import read_list
 from mklseg.files.text import format_table
 from mklseg.kernels.channels import Channel
-from mklseg.learning.calibration import probabilities
 from mklseg.learning.model import Model
+from mklseg.learning.selection.calibration import probabilities
+from mklseg.support.errors import DataError, OptionError, about, some
+from mklseg.support.messages import progress
 
 _BATCH = 256  # images whose features are held at a time
 Found = tuple[list[str], list[list[str]], np.ndarray]  # ids, hashes by source, and the predictor's outputs
@@ -34,18 +35,18 @@ def _from_images(
         raise DataError(f"{archive.name}: cannot describe images; train it with --features, from features of images")
     from mklseg.files.describing import stored_describer
 
-    describer, album = stored_describer(archive), open_album(folder, only, crop, skip_bad=skip_bad)
-    check_output(output, album.paths.values())
-    if absent := {describer.channels[name][0] for name in model.inputs.channels} - set(album.parts):
+    describer, image_set = stored_describer(archive), open_images(folder, only, crop, skip_bad=skip_bad)
+    check_output(output, image_set.paths.values())
+    if absent := {describer.channels[name][0] for name in model.inputs.channels} - set(image_set.parts):
         raise OptionError(f"{archive.name}: needs --crop with boxes for the parts {some(sorted(absent))}")
     if describer.parts and not crop:
         raise OptionError(f"{archive.name}: was trained on boxes; give --crop")
-    ids, names = list(album.paths), model.inputs.channels
-    rows, outputs = iter(options.progress(describer.describe(album, ids, names), len(ids), "image")), []
+    ids, names = list(image_set.paths), model.inputs.channels
+    rows, outputs = iter(progress(describer.describe(image_set, ids, names), len(ids), "image")), []
     flips = {name: describer.extractor.mirror(describer.channels[name][1]) for name in names}
     while batch := list(islice(rows, _BATCH)):
         outputs.append(model.outputs({n: Channel(np.array([row[n] for row in batch]), mirror=flips[n]) for n in names}))
-    return ids, [list(album.hashes.values())], np.vstack(outputs)
+    return ids, [list(image_set.hashes.values())], np.vstack(outputs)
 
 
 def _from_files(inputs: tuple[str, ...], only: str | None, layout: Layout, model: Model, lineage: Lineage) -> Found:

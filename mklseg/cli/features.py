@@ -8,18 +8,19 @@ import click
 import numpy as np
 
 from mklseg.cli import options
-from mklseg.errors import DataError, OptionError
-from mklseg.files.albums import open_album
 from mklseg.files.archive import read_archive, write_archive
 from mklseg.files.config import config_path, read_config
-from mklseg.files.images import is_images
-from mklseg.files.labels import read_list
+from mklseg.files.images.loading import is_images
+from mklseg.files.images.sets import open_images
 from mklseg.files.shards import Shard
 from mklseg.files.sources import channel_meta, configured, joined, read_source, write_channel
 from mklseg.files.streams import check_output, scratch
-from mklseg.files.tables import Layout
+from mklseg.files.tables.features import Layout
+from mklseg.files.tables.labels import read_list
 from mklseg.kernels.channels import Channel
-from mklseg.resources import require
+from mklseg.support.errors import DataError, OptionError
+from mklseg.support.messages import note, progress
+from mklseg.support.resources import require
 
 
 def _from_tables(
@@ -37,7 +38,7 @@ def _from_tables(
         for name, channel in source.channels.items():
             write_channel(writer, name, channel.take(rows))
     widths = ", ".join(f"{name} ({channel.values.shape[1]})" for name, channel in source.channels.items())
-    options.note(f"{len(rows)} rows; columns: {widths}")
+    note(f"{len(rows)} rows; columns: {widths}")
 
 
 def _earlier(name: str | None, signatures: dict[str, str]) -> tuple[dict[str, int], dict[str, np.ndarray]]:
@@ -62,28 +63,30 @@ def _from_images(
     seed: int,
     output: str,
 ) -> None:
-    from mklseg.files.describing import for_album, new_describer
+    from mklseg.files.describing import for_images, new_describer
 
     read_config(config).recipes()
-    album = open_album(folder, only, crop, shard, skip_bad)
-    check_output(output, album.paths.values())
-    describer = for_album(
-        new_describer(config, open_album(folder, fit_on, crop, skip_bad=skip_bad) if fit_on else None, seed), album
+    image_set = open_images(folder, only, crop, shard, skip_bad)
+    check_output(output, image_set.paths.values())
+    describer = for_images(
+        new_describer(config, open_images(folder, fit_on, crop, skip_bad=skip_bad) if fit_on else None, seed), image_set
     )
     signatures = {channel: describer.signature(channel) for channel in describer.channels}
     places, kept = _earlier(reuse, signatures)
     new_channels = [channel for channel in signatures if channel not in kept]
-    known = {name: content in places for name, content in album.hashes.items()}
+    known = {name: content in places for name, content in image_set.hashes.items()}
     # One stream for all new images and one for all known ones would each start threads; runs of them take turns.
     runs = [
         (list(names), new_channels if is_known else list(signatures)) for is_known, names in groupby(known, known.get)
     ]
     rows = (
-        row for ids, wanted in runs for row in (describer.describe(album, ids, wanted) if wanted else [{}] * len(ids))
+        row
+        for ids, wanted in runs
+        for row in (describer.describe(image_set, ids, wanted) if wanted else [{}] * len(ids))
     )
     with ExitStack() as stack:
         spools = {channel: stack.enter_context(scratch(output)) for channel in signatures}
-        for row, content in zip(options.progress(rows, len(known), "image"), album.hashes.values(), strict=True):
+        for row, content in zip(progress(rows, len(known), "image"), image_set.hashes.values(), strict=True):
             vectors = {
                 channel: row[channel] if channel in row else kept[channel][places[content]] for channel in spools
             }
@@ -97,9 +100,11 @@ def _from_images(
         made = {name: Channel(vectors[name], describer.form(name), signature=signatures[name]) for name in spools}
         meta = {"channels": {name: channel_meta(channel) for name, channel in made.items()}, "numbered": False}
         with write_archive(
-            output, "features", meta | describer.meta() | shard.meta("features", meta, album.everyone)
+            output, "features", meta | describer.meta() | shard.meta("features", meta, image_set.everyone)
         ) as writer:
-            writer.update({"ids": list(album.hashes), "hashes": list(album.hashes.values()), **describer.arrays()})
+            writer.update(
+                {"ids": list(image_set.hashes), "hashes": list(image_set.hashes.values()), **describer.arrays()}
+            )
             writer.add_mapping("fitted", describer.fitted)
             for channel, vector in vectors.items():
                 with (
@@ -111,9 +116,7 @@ def _from_images(
                 if (flip := describer.extractor.mirror(describer.channels[channel][1])) is not None:
                     writer.add(f"mirror/{channel}", flip)
     if reuse:
-        options.note(
-            f"reused {len(kept)} of {len(signatures)} channels for {sum(known.values())} of {len(known)} images"
-        )
+        note(f"reused {len(kept)} of {len(signatures)} channels for {sum(known.values())} of {len(known)} images")
 
 
 @click.command()

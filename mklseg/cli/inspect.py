@@ -7,12 +7,13 @@ import click
 import numpy as np
 
 from mklseg.cli import options
-from mklseg.cli.text import aligned, percent, to_json
 from mklseg.files.archive import Archive, archive_from, is_archive
-from mklseg.files.labels import Labels, labels_from
+from mklseg.files.config import plain
 from mklseg.files.models import model_from
 from mklseg.files.streams import check_output, reading, write_text
+from mklseg.files.tables.labels import Labels, labels_from
 from mklseg.learning.model import Model
+from mklseg.reports.text import aligned, percent, to_json
 
 _SHOWN = ("task", "combine", "penalty", "p", "weights", "C", "mirror", "landmarks")
 _MOST = 20  # weights in a summary
@@ -81,7 +82,7 @@ def _model(archive: Archive) -> Description:
         "training_rows": len(lineage.ids),
         "support_vectors": len(model.support),
         "self_contained": set(model.inputs.channels) <= (model.vectors | model.planes).keys(),
-        "kernels": archive.meta["kernels"],
+        "kernels": [plain(kernel) | {"form": plain(kernel.form)} for kernel in model.inputs.kernels],
         "validation": model.trials,
         "problems": problems,
     }

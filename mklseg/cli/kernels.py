@@ -8,17 +8,18 @@ import click
 import numpy as np
 
 from mklseg.cli import options
-from mklseg.errors import DataError, OptionError, about
 from mklseg.files.archive import write_archive
 from mklseg.files.config import config_path, read_config
-from mklseg.files.labels import read_list
 from mklseg.files.shards import Shard
 from mklseg.files.sources import Source, channel_meta, configured, joined, read_source, write_channel
 from mklseg.files.streams import check_output, is_stream
-from mklseg.files.tables import Layout
+from mklseg.files.tables.features import Layout
+from mklseg.files.tables.labels import read_list
 from mklseg.kernels.channels import Channel, fit_kernel, fit_scalings, measured, pairs_for, scaled
 from mklseg.kernels.forms import Form
-from mklseg.resources import bands, empty, require, spills
+from mklseg.support.errors import DataError, OptionError, about
+from mklseg.support.messages import progress
+from mklseg.support.resources import bands, empty, require, spills
 
 
 def _features(names: tuple[str, ...], layout: Layout, config: str | None, form: dict[str, Any]) -> Source:
@@ -146,7 +147,7 @@ def command(
             {"ids": source.ids, "hashes": source.hashes, "columns": others.ids, "column_hashes": others.hashes}
         )
         writer.add_mapping("fitted", fitted)
-        for name, channel in options.progress(channels, len(source.channels), "channel"):
+        for name, channel in progress(channels, len(source.channels), "channel"):
             write_channel(writer, name, channel)
             meta["channels"][name] = channel_meta(channel)
             del channel  # frees its disk before the next one is made

@@ -6,12 +6,13 @@ from pathlib import Path
 import click
 
 from mklseg.cli import options
-from mklseg.errors import DataError, OptionError, some
-from mklseg.files.hashes import digest
-from mklseg.files.images import find_images
-from mklseg.files.labels import Labels, read_list
+from mklseg.files.images.loading import find_images
 from mklseg.files.streams import check_output, reading, shown, write_text
-from mklseg.files.tables import Layout, table_from
+from mklseg.files.tables.features import Layout, table_from
+from mklseg.files.tables.labels import Labels, read_list
+from mklseg.support.errors import DataError, OptionError, some
+from mklseg.support.hashes import digest
+from mklseg.support.messages import note
 
 
 def _of_folder(folder: str, images: dict[str, Path]) -> dict[str, list[str]]:
@@ -22,18 +23,18 @@ def _of_folder(folder: str, images: dict[str, Path]) -> dict[str, list[str]]:
     counts = Counter(hashes)
     if len(counts) < len(hashes):
         columns["group"] = [content if counts[content] > 1 else "" for content in hashes]
-        options.note(f"{len(hashes) - len(counts)} images are copies of others; each set of copies is one group")
+        note(f"{len(hashes) - len(counts)} images are copies of others; each set of copies is one group")
     return columns
 
 
 def _of_annotations(name: str, ids: list[str], required: bool) -> Labels:
-    from mklseg.files.annotations import read_annotations
+    from mklseg.files.annotations.formats import read_annotations
 
     labels = read_annotations(name, ids)
     if absent := sorted(set(ids) - set(labels.ids)):
         if required:
             raise DataError(f"{name}: has no annotation for {some(absent)}; drop them from the list")
-        options.note(f"left out {len(absent)} images without an annotation: {some(absent)}")
+        note(f"left out {len(absent)} images without an annotation: {some(absent)}")
     return labels
 
 
@@ -43,7 +44,7 @@ def _of_table(name: str, layout: Layout) -> dict[str, list[str]]:
     labels = table.labels
     if labels is None and len(table.text_columns) == 1:
         ((column, labels),) = table.text_columns.items()
-        options.note(f"labels come from the only text column, {column!r}")
+        note(f"labels come from the only text column, {column!r}")
     if labels is None:
         raise DataError(f"{shown(name)}: has no column named `label`; choose one with --label-column (-1 is the last)")
     columns = {"id": table.ids or [str(row) for row in range(len(labels))], "label": labels}

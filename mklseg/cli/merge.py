@@ -4,9 +4,9 @@ import click
 
 from mklseg.cli import options
 from mklseg.files.archive import Archive, archive_from, is_archive
-from mklseg.files.labels import Labels, labels_from
 from mklseg.files.merging import merge
 from mklseg.files.streams import check_output, reading
+from mklseg.files.tables.labels import Labels, labels_from
 
 
 def _read(name: str) -> Archive | Labels:

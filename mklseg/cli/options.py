@@ -1,19 +1,16 @@
-"""Options and terminal output that several commands share."""
+"""Options that several commands share."""
 
 import ctypes
 import functools
 import platform
-import sys
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
 from mklseg.files.shards import Shard
-from mklseg.files.tables import Layout
-from mklseg.threads import set_threads, thread_count
-
-T = TypeVar("T")
+from mklseg.files.tables.features import Layout
+from mklseg.support.threads import set_threads, thread_count
 
 
 def _use_threads(ctx: click.Context, parameter: click.Parameter, count: int | None) -> None:
@@ -100,17 +97,3 @@ def kernel_form(command: Callable[..., None]) -> Callable[..., None]:
         command(form={key: value for key, value in given.items() if value is not None}, **rest)
 
     return wrapped
-
-
-def note(message: str) -> None:
-    """Tell the user something, on standard error."""
-    click.echo(message, err=True)
-
-
-def progress(items: Iterable[T], total: int, unit: str) -> Iterable[T]:
-    """Show a bar while `items` are consumed, if standard error is a terminal."""
-    if not sys.stderr.isatty():
-        return items
-    from tqdm import tqdm
-
-    return tqdm(items, total=total, unit=unit, leave=False)

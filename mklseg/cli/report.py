@@ -5,12 +5,12 @@ from pathlib import Path
 import click
 
 from mklseg.cli import options
-from mklseg.errors import DataError, some
-from mklseg.files.images import find_images
-from mklseg.files.results import read_results
+from mklseg.files.images.loading import find_images
 from mklseg.files.streams import check_output, write_text
-from mklseg.plots.pages import FORMATS
-from mklseg.plots.report import report
+from mklseg.reports.pages import FORMATS
+from mklseg.reports.report import report
+from mklseg.reports.results import read_results
+from mklseg.support.errors import DataError, some
 
 _SUFFIXES = {".md": "markdown", ".tex": "latex"}
 

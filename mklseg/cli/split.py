@@ -8,11 +8,11 @@ import click
 import numpy as np
 
 from mklseg.cli import options
-from mklseg.errors import DataError, OptionError, about, some
-from mklseg.files.labels import FROM_ZERO, Labels, read_labels
 from mklseg.files.streams import check_output, write_text
+from mklseg.files.tables.labels import FROM_ZERO, Labels, read_labels
 from mklseg.files.text import number
-from mklseg.learning import splits
+from mklseg.learning.selection import splits
+from mklseg.support.errors import DataError, OptionError, about, some
 
 _MARK = "mklseg split"
 Size = int | float | None  # a count a class, a fraction, or the rest

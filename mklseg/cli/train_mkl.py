@@ -8,22 +8,23 @@ from typing import Any
 import click
 import numpy as np
 
-from mklseg import settings
 from mklseg.cli import options
 from mklseg.cli.inspect import model_lines
-from mklseg.errors import DataError, OptionError, about, some
 from mklseg.files.config import config_path, read_config
-from mklseg.files.labels import Labels, read_labels
 from mklseg.files.models import Lineage, write_model
 from mklseg.files.shards import Shard
 from mklseg.files.sources import Source, configured, named_apart, read_source
 from mklseg.files.streams import check_output
-from mklseg.files.tables import Layout
+from mklseg.files.tables.features import Layout
+from mklseg.files.tables.labels import Labels, read_labels
 from mklseg.files.training_rows import TrainingRows, chosen_channels, target_of, training_rows, with_groups
 from mklseg.learning.model import Model
 from mklseg.learning.options import COMBINES, PENALTIES, Options
 from mklseg.learning.targets import Target
-from mklseg.resources import require, spills
+from mklseg.support import settings
+from mklseg.support.errors import DataError, OptionError, about, some
+from mklseg.support.messages import note
+from mklseg.support.resources import require, spills
 
 
 def _numbers(ctx: click.Context, parameter: click.Parameter, text: str | None) -> Any:
@@ -272,5 +273,5 @@ def command(
         bool(features),
     )
     write_model(output, model, lineage, shard.meta("train-mkl", job))
-    options.note("\n".join(model_lines(model)))
+    note("\n".join(model_lines(model)))
     _warn(model)

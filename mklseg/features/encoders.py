@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mklseg.compiled import vectorised
-from mklseg.errors import OptionError
 from mklseg.features import mirror
 from mklseg.features.picture import Points, normalised
 from mklseg.features.pyramid import Cells, pyramid_mirror
 from mklseg.features.vocabulary import Codes, Design, Vocabulary
+from mklseg.support.compiled import vectorised
+from mklseg.support.errors import OptionError
+from mklseg.support.stored import stored
 
 
 @vectorised
@@ -98,6 +99,7 @@ def _softmax(codes: Codes, sharpness: float = 1) -> np.ndarray:
     return normalised(np.exp(np.maximum(sharpness * (codes.scores - codes.scores[:, :1]), -30)), 1)
 
 
+@stored("features.words", "words dimensions grids position balance")
 @dataclass(frozen=True)
 class Words:
     """Counts of the nearest word, as a histogram that sums to 1.
@@ -142,6 +144,7 @@ class Words:
         return normalised(self._pooled(codes, cells), 1)
 
 
+@stored("features.soft-words", "words dimensions grids position balance sharpness")
 @dataclass(frozen=True)
 class SoftWords(Words):
     """Each descriptor is shared among its five nearest words (localised soft assignment; Liu, Wang, Liu 2011)."""
@@ -153,6 +156,7 @@ class SoftWords(Words):
         return Codes(codes.words, _softmax(codes, self.sharpness))
 
 
+@stored("features.llc", "words dimensions grids position balance")
 @dataclass(frozen=True)
 class Llc(Words):
     """Locality-constrained linear coding on five words, with max pooling (Wang et al. 2010)."""
@@ -165,6 +169,7 @@ class Llc(Words):
         return normalised(self._pooled(codes, cells, maximum=True))
 
 
+@stored("features.vlad", "words dimensions grids position balance")
 @dataclass(frozen=True)
 class Vlad(Words):
     """Sums of residuals to the nearest word, rooted and normalised word by word (Jégou et al. 2010)."""
@@ -187,6 +192,7 @@ class Vlad(Words):
         return normalised(normalised(sums).ravel())
 
 
+@stored("features.fisher", "words dimensions grids position balance")
 @dataclass(frozen=True)
 class Fisher(Vlad):
     """Improved Fisher vectors (Perronnin, Sánchez, Mensink 2010), normalised cell by cell.
@@ -211,6 +217,7 @@ class Fisher(Vlad):
         return normalised(sums.reshape(cells.count, -1)).ravel() / np.float32(cells.count**0.5)
 
 
+@stored("features.point-set", "points dimensions position")
 @dataclass(frozen=True)
 class PointSet:
     """The descriptors themselves, end to end, at `points` places spread along the edges; for the matching kernel."""

@@ -11,13 +11,14 @@ from PIL import Image
 
 from mklseg.features import encoders, whole
 from mklseg.features.geometric_blur import GeometricBlur
-from mklseg.features.network import Network, run_network
+from mklseg.features.networks.descriptor import Network, run_network
 from mklseg.features.picture import Picture, Points
 from mklseg.features.pyramid import pyramid_cells
 from mklseg.features.sift import ColourPatches, Sift
 from mklseg.features.similarity import SelfSimilarity
 from mklseg.features.vocabulary import Vocabulary, fit_vocabulary
-from mklseg.threads import each, imap
+from mklseg.support.stored import stored
+from mklseg.support.threads import each, imap
 
 T = TypeVar("T")
 
@@ -46,6 +47,7 @@ _SAMPLE = 50_000  # descriptors that a vocabulary is learned from
 _BATCH = 16  # images that go through a network together
 
 
+@stored("features.sizing", "size enlarge margin")
 @dataclass(frozen=True)
 class Sizing:
     """Images are resized to about `size`² pixels. With `enlarge` off, smaller ones stay as they are.
@@ -58,6 +60,7 @@ class Sizing:
     margin: float = 0.0
 
 
+@stored("features.recipe", "descriptor encoder sizing")
 @dataclass(frozen=True)
 class Recipe:
     """How one channel is made. Local descriptors need an encoder."""
@@ -77,6 +80,7 @@ class Recipe:
         return np.float16 if isinstance(self.encoder, encoders.Vlad | encoders.PointSet) else np.float32
 
 
+@stored("features.extractor", "recipes vocabularies")
 @dataclass(frozen=True)
 class Extractor:
     """Recipes and their vocabularies, by channel name. All recipes have one sizing."""

@@ -7,11 +7,13 @@ import numpy as np
 from mklseg.features import mirror
 from mklseg.features.filters import blur, gaussian, orientation_planes, pool
 from mklseg.features.picture import Picture, Points, centred_grid, grid_positions, normalised
+from mklseg.support.stored import stored
 
 RINGS = ((0, 1), (0.2, 6), (0.45, 12), (1, 12))  # share of the radius, and samples on the ring
 ORIENTATIONS = 4
 
 
+@stored("features.geometric-blur", "radius step")
 @dataclass(frozen=True)
 class GeometricBlur:
     """Descriptors that reach `radius` pixels, every `step` pixels, from edges at half resolution."""

@@ -5,8 +5,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from mklseg.compiled import compiled
 from mklseg.features import mirror
+from mklseg.support.compiled import compiled
 
 
 @compiled

@@ -6,10 +6,11 @@ from typing import Literal
 
 import numpy as np
 
-from mklseg.compiled import vectorised
 from mklseg.features import mirror
 from mklseg.features.filters import blur, orientation_planes, pool, triangle
 from mklseg.features.picture import Picture, Points, centred_grid, grid_positions
+from mklseg.support.compiled import vectorised
+from mklseg.support.stored import stored
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,7 @@ def patch_grid(shape: tuple[int, ...], sizes: tuple[int, ...], step: int, spread
     return [(_axis(shape[0], size, s), _axis(shape[1], size, s)) for size, s in zip(sizes, steps, strict=True)]
 
 
+@stored("features.sift", "sizes step spread root contrast colour")
 @dataclass(frozen=True)
 class Sift:
     """Descriptors of 4×4 cells, each `size` pixels wide, every `step` pixels.
@@ -120,6 +122,7 @@ class Sift:
         return Points(values, np.concatenate(positions))
 
 
+@stored("features.colour-patches", "sizes step")
 @dataclass(frozen=True)
 class ColourPatches:
     """The mean and deviation of opponent colours in 4×4 cells (local colour statistics; Clinchant et al. 2007)."""

@@ -5,10 +5,11 @@ from functools import cache
 
 import numpy as np
 
-from mklseg.compiled import vectorised
 from mklseg.features import mirror
 from mklseg.features.filters import blur
 from mklseg.features.picture import Picture, Points, centred_grid, grid_positions
+from mklseg.support.compiled import vectorised
+from mklseg.support.stored import stored
 
 RINGS, SECTORS = 3, 12
 _NOISE = 0.002  # a squared difference, per pixel, that counts as no difference
@@ -60,6 +61,7 @@ def _describe(
     return out
 
 
+@stored("features.self-similarity", "radius step")
 @dataclass(frozen=True)
 class SelfSimilarity:
     """At half resolution, 3×3 patches against a disc; `radius` and `step` count full-resolution pixels."""

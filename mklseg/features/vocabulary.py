@@ -6,10 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from mklseg.compiled import vectorised
-from mklseg.errors import DataError
 from mklseg.features import mirror
 from mklseg.features.picture import Points
+from mklseg.support.compiled import vectorised
+from mklseg.support.errors import DataError
+from mklseg.support.stored import stored
 
 _BLOCK = 256  # descriptors whose scores stay in the cache together
 
@@ -68,6 +69,7 @@ def _project(points: Points, mean: np.ndarray, basis: np.ndarray) -> np.ndarray:
     return projected
 
 
+@stored("features.vocabulary", "mean basis signs centres deviations priors")
 @dataclass(frozen=True, eq=False)
 class Vocabulary:
     """Word k + words/2 is the mirror image of word k, and mirroring multiplies dimension j by `signs[j]`."""

@@ -6,12 +6,13 @@ from typing import Literal
 
 import numpy as np
 
-from mklseg.compiled import compiled
-from mklseg.errors import OptionError
 from mklseg.features import mirror
 from mklseg.features.filters import blur, orientation_planes, pool, triangle
 from mklseg.features.picture import Picture, normalised
 from mklseg.features.pyramid import axis_shares, pyramid_mirror
+from mklseg.support.compiled import compiled
+from mklseg.support.errors import OptionError
+from mklseg.support.stored import stored
 
 
 def _sum_cells(planes: np.ndarray, grid: int) -> np.ndarray:
@@ -40,6 +41,7 @@ def _code_planes(codes: np.ndarray, bins: int) -> np.ndarray:
     return _count(codes, bins, *(((np.arange(n) + 0.5) * 25 / n).astype(np.int64) for n in codes.shape))
 
 
+@stored("features.phog", "degrees bins grids")
 @dataclass(frozen=True)
 class Phog:
     """A pyramid of edge orientations (Bosch, Zisserman, Muñoz 2007), over 180 or 360 degrees."""
@@ -59,6 +61,7 @@ class Phog:
         return _histogram(orientation_planes(blur(picture.grey, 1), self.bins, 360 // self.degrees), self.grids)
 
 
+@stored("features.hog", "cells")
 @dataclass(frozen=True)
 class Hog:
     """Contrast-normalised orientations in `cells`² cells of the image squeezed to a square (Dalal, Triggs 2005)."""
@@ -78,6 +81,7 @@ class Hog:
         return normalised(np.sqrt(np.concatenate([signed, unsigned], axis=2) / energy[..., None]).ravel())
 
 
+@stored("features.colour", "grids")
 @dataclass(frozen=True)
 class Colour:
     """A pyramid of joint HSV histograms: 12 hues × 3 saturations × 3 values, and 8 greys."""
@@ -105,6 +109,7 @@ def _uniform_patterns() -> tuple[np.ndarray, np.ndarray]:
     return bins, np.append(bins[flipped[uniform]], 58).astype(np.int32) + 1
 
 
+@stored("features.texture", "radii grids")
 @dataclass(frozen=True)
 class Texture:
     """A pyramid of uniform local binary patterns (Ojala, Pietikäinen, Mäenpää 2002) at several radii."""
@@ -140,6 +145,7 @@ def _gabor_bank(side: int) -> np.ndarray:
     return (radial[:, None] * np.exp(-2 * np.pi * apart**2)).reshape(32, side, side).astype(np.float32)
 
 
+@stored("features.gist", "grid")
 @dataclass(frozen=True)
 class Gist:
     """Gabor energy on a grid, after local contrast normalisation (Oliva, Torralba 2001)."""
@@ -163,6 +169,7 @@ class Gist:
         return normalised(np.sqrt((shares @ energy @ shares.T).transpose(1, 2, 0).ravel()))
 
 
+@stored("features.thumbnail", "height width colour standardise")
 @dataclass(frozen=True)
 class Thumbnail:
     """Raw pixels. `standardise` removes each image's brightness and contrast."""

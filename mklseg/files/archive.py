@@ -16,11 +16,12 @@ from typing import IO, Any
 import numpy as np
 from numpy.lib import format as npy
 
-from mklseg.errors import DataError
+from mklseg.files import version1
 from mklseg.files.streams import reading, shown, writing
-from mklseg.resources import require
+from mklseg.support.errors import DataError
+from mklseg.support.resources import require
 
-VERSION = 1
+VERSION = 2
 RESERVED = ("meta", "ids", "hashes", "columns", "column_hashes")  # members that are not channels
 _ALIGNMENT = 64
 _MAKERS = {
@@ -193,6 +194,11 @@ def archive_from(file: IO[bytes], name: str) -> Archive:
     if version > VERSION:
         raise DataError(f"{shown(name)}: has format version {version}, newer than this mklseg reads; upgrade mklseg")
     del arrays["meta"]
+    if version == 1:
+        try:
+            meta = version1.migrated(meta, arrays)
+        except (KeyError, TypeError, AttributeError, ValueError, RecursionError) as error:
+            raise DataError(f"{shown(name)}: is damaged ({error!r}); make or copy it again") from None
     return Archive(shown(name), arrays, meta)
 
 

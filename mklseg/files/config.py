@@ -5,21 +5,20 @@ import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
-from importlib import resources
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mklseg import settings
-from mklseg.errors import OptionError, about, lookup, some
 from mklseg.files.archive import RESERVED, archive_from, is_archive
 from mklseg.files.streams import reading
 from mklseg.files.text import decode
 from mklseg.kernels.forms import Bank, Form
+from mklseg.support import settings
+from mklseg.support.errors import OptionError, about, lookup, some
+from mklseg.support.shipped import SHIPPED
 
 if TYPE_CHECKING:
     from mklseg.features.extractor import Recipe
 
-SHIPPED = Path(str(resources.files("mklseg.configs")))
 _SECTIONS = ["image", "channels", "bank", "train"]
 _HISTOGRAMS = ("words", "soft", "phog", "colour", "texture")
 _KERNELS = (

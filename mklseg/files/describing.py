@@ -9,16 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from mklseg import settings
-from mklseg.errors import DataError
 from mklseg.features.extractor import Extractor
 from mklseg.features.vocabulary import Vocabulary
-from mklseg.files.albums import Album
 from mklseg.files.archive import Archive, read_archive
-from mklseg.files.config import SHIPPED, Config, check_channel_name, config_path, read_config
-from mklseg.files.hashes import digest
+from mklseg.files.config import Config, check_channel_name, config_path, read_config
+from mklseg.files.images.sets import ImageSet
 from mklseg.files.photographs import generic_views
 from mklseg.kernels.forms import Form
+from mklseg.support import settings
+from mklseg.support.errors import DataError
+from mklseg.support.hashes import digest
+from mklseg.support.shipped import SHIPPED
 
 
 @dataclass(frozen=True)
@@ -47,13 +48,15 @@ class Describer:
         arrays = _arrays(self.extractor.vocabularies[name]) if name in self.extractor.vocabularies else {}
         return digest(made.encode() + b"".join(array.tobytes() for array in arrays.values()))
 
-    def describe(self, album: Album, ids: Sequence[str], channels: Sequence[str]) -> Iterator[dict[str, np.ndarray]]:
+    def describe(
+        self, image_set: ImageSet, ids: Sequence[str], channels: Sequence[str]
+    ) -> Iterator[dict[str, np.ndarray]]:
         """The vectors of these channels for each image, in order."""
         wanted = {channel: self.channels[channel] for channel in channels}
         parts = list(dict.fromkeys(part for part, _ in wanted.values()))
         extractor, side = self.extractor.only(dict.fromkeys(name for _, name in wanted.values())), self.extractor.side
         items = [(name, part) for name in ids for part in parts]
-        stream = extractor.describe(items, lambda item: album.load(*item, side, extractor.sizing.margin))
+        stream = extractor.describe(items, lambda item: image_set.load(*item, side, extractor.sizing.margin))
         for _ in ids:
             found = {part: next(stream) for part in parts}
             yield {channel: found[part][name] for channel, (part, name) in wanted.items()}
@@ -97,7 +100,7 @@ def _shipped_vocabularies() -> dict[tuple[Any, ...], Vocabulary]:
     return {found.recipes[name].vocabulary_key: words for found in stored for name, words in found.vocabularies.items()}
 
 
-def new_describer(name: str, fit_on: Album | None = None, seed: int = 0, rebuild: bool = False) -> Describer:
+def new_describer(name: str, fit_on: ImageSet | None = None, seed: int = 0, rebuild: bool = False) -> Describer:
     """The describer for `-c name`. Vocabularies come from `fit_on`, from an archive, or from generic photographs."""
     if Path(name).suffix == ".npz" and fit_on is None:
         archive = read_archive(config_path(name))
@@ -118,8 +121,8 @@ def new_describer(name: str, fit_on: Album | None = None, seed: int = 0, rebuild
     return Describer(config, extractor)
 
 
-def for_album(describer: Describer, album: Album) -> Describer:
-    """The describer with the album's parts."""
-    for part in filter(None, album.parts):
+def for_images(describer: Describer, image_set: ImageSet) -> Describer:
+    """The describer with the image_set's parts."""
+    for part in filter(None, image_set.parts):
         check_channel_name(part)
-    return replace(describer, parts=album.crops.parts if album.crops else None)
+    return replace(describer, parts=image_set.crops.parts if image_set.crops else None)

@@ -5,10 +5,10 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from mklseg.errors import DataError, some
-from mklseg.files.labels import Labels, read_labels, read_list
 from mklseg.files.segmentations import MASKS, RESULTS
+from mklseg.files.tables.labels import Labels, read_labels, read_list
 from mklseg.files.text import clean_id, format_table
+from mklseg.support.errors import DataError, some
 
 _EXTRAS = (".overlay", ".contours", ".eigenvectors", ".dendrogram", ".confidence")
 

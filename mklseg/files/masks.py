@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from mklseg.errors import DataError, some
-from mklseg.files.images import opened
-from mklseg.files.labels import read_labels
+from mklseg.files.images.loading import opened
 from mklseg.files.segmentations import MASKS, companion
-from mklseg.threads import each
+from mklseg.files.tables.labels import read_labels
+from mklseg.support.errors import DataError, some
+from mklseg.support.threads import each
 
 _VOID = -1
 _PACKING = np.array([1 << 16, 1 << 8, 1], np.int32)

@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from mklseg.errors import DataError
 from mklseg.files.archive import Archive, write_archive
-from mklseg.files.labels import Labels
 from mklseg.files.models import model_from, write_model
 from mklseg.files.shards import in_order
 from mklseg.files.streams import write_text
+from mklseg.files.tables.labels import Labels
 from mklseg.learning.model import joined_models
-from mklseg.resources import require
+from mklseg.support.errors import DataError
+from mklseg.support.resources import require
 
 
 def _rows(parts: Sequence[Archive], output: str) -> None:

@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mklseg.errors import DataError, some
-from mklseg.files.hashes import row_hashes
-from mklseg.files.labels import FROM_ZERO, Labels
 from mklseg.files.models import Lineage
 from mklseg.files.sources import Source
+from mklseg.files.tables.labels import FROM_ZERO, Labels
 from mklseg.files.training_rows import check_finite
 from mklseg.kernels.channels import Channel, block
 from mklseg.learning.model import Model
+from mklseg.support.errors import DataError, some
+from mklseg.support.hashes import row_hashes
 
 _MISMATCH = "use the kernels or features that it was trained on, or ones made in the same way"
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from PIL import Image, PngImagePlugin
 
-from mklseg.errors import DataError, OptionError
 from mklseg.files.archive import read_archive
 from mklseg.files.streams import check_output, writing
+from mklseg.support.errors import DataError, OptionError
 
 _MAKER = "mklseg"
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from PIL import Image, ImageOps
 
-from mklseg.files.images import load_image
+from mklseg.files.images.loading import load_image
 
 _FILES = {
     "skimage": (

@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from mklseg.errors import about
-from mklseg.files.labels import FROM_ZERO, Labels, read_list
 from mklseg.files.sources import Source, read_source
-from mklseg.files.tables import Layout
+from mklseg.files.tables.features import Layout
+from mklseg.files.tables.labels import FROM_ZERO, Labels, read_list
 from mklseg.files.training_rows import training_rows
 from mklseg.grouping.tokens import Tokens, kernel_tokens, point_tokens
 from mklseg.kernels.channels import Channel
 from mklseg.kernels.forms import Form
 from mklseg.kernels.scaling import fit_scaling
 from mklseg.learning.preparing import Preparer
+from mklseg.support.errors import about
 
 
 def _is_gram(source: Source) -> bool:

@@ -9,7 +9,8 @@ import numpy as np
 from mklseg.features.picture import Picture
 from mklseg.files.segmentations import contour_weights
 from mklseg.grouping.scene import Scene
-from mklseg.recognition.bags import bag_of
+from mklseg.recognition.regions.bags import bag_of
+from mklseg.support.stored import stored
 
 
 @lru_cache(64)
@@ -18,6 +19,7 @@ def _scene(picture: Picture) -> Scene:
     return Scene(picture.image, contour_weights())
 
 
+@stored("features.regions", "cue points position")
 @dataclass(frozen=True)
 class Regions:
     """The descriptors of `points` regions, end to end, for the matching kernel. `position` weighs each one's box."""

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageOps
 
-from mklseg.errors import DataError
 from mklseg.files.archive import Archive, read_archive, write_archive
-from mklseg.files.config import SHIPPED
-from mklseg.files.images import opened
+from mklseg.files.images.loading import opened
 from mklseg.files.outputs import write_png
 from mklseg.grouping.contours import Weights
 from mklseg.grouping.trees import RegionTree, resized
 from mklseg.metrics.regions import Truth, boundary_of
+from mklseg.support.errors import DataError
+from mklseg.support.shipped import SHIPPED
 
 CONTOURS = SHIPPED / "models/contours.npz"
 MASKS = (".png", ".bmp", ".tif", ".tiff", ".gif", ".pgm", ".ppm")

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from mklseg.errors import DataError, some
-from mklseg.files.hashes import digest
+from mklseg.support.errors import DataError, some
+from mklseg.support.hashes import digest
 
 T = TypeVar("T")
 

@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from mklseg import settings
-from mklseg.errors import DataError, OptionError, some, unknown
 from mklseg.files.archive import RESERVED, Archive, Writer, archive_from, is_archive
 from mklseg.files.config import Config, check_channel_name, plain
-from mklseg.files.hashes import row_hashes
-from mklseg.files.labels import Labels
 from mklseg.files.streams import reading, shown
-from mklseg.files.tables import Layout, table_from
+from mklseg.files.tables.features import Layout, table_from
+from mklseg.files.tables.labels import Labels
 from mklseg.files.text import clean_id
 from mklseg.kernels.channels import Channel
 from mklseg.kernels.forms import Bank, Form
+from mklseg.support import settings
+from mklseg.support.errors import DataError, OptionError, some, unknown
+from mklseg.support.hashes import row_hashes
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
-from mklseg.errors import DataError, OptionError
-from mklseg.resources import spill_beside
+from mklseg.support.errors import DataError, OptionError
+from mklseg.support.resources import spill_beside
 
 
 def shown(name: str) -> str:

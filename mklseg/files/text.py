@@ -10,8 +10,8 @@ from typing import IO
 
 import numpy as np
 
-from mklseg.errors import DataError
 from mklseg.files.archive import is_archive
+from mklseg.support.errors import DataError
 
 SEPARATORS = ("\t", ";", ",", "|", " ")
 MISSING = frozenset({"", "?", "na", "n/a", "nan", "null", "#n/a"})

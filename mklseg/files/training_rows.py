@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mklseg.errors import DataError, OptionError, some, unknown
-from mklseg.files.hashes import row_hashes
-from mklseg.files.labels import Labels
 from mklseg.files.sources import Source
+from mklseg.files.tables.labels import Labels
 from mklseg.kernels.channels import Channel
-from mklseg.learning.splits import merge_groups
+from mklseg.learning.selection.splits import merge_groups
 from mklseg.learning.targets import Target
-from mklseg.resources import bands, empty
-from mklseg.threads import each
+from mklseg.support.errors import DataError, OptionError, some, unknown
+from mklseg.support.hashes import row_hashes
+from mklseg.support.resources import bands, empty
+from mklseg.support.threads import each
 
 
 def check_finite(source: Source, name: str, channel: Channel, ids: Sequence[str]) -> None:

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from mklseg.compiled import vectorised
 from mklseg.features.picture import unit
+from mklseg.support.compiled import vectorised
 
 # Each 3×3 layer's inputs and outputs. The network sees 2×2 blocks of colour pixels, and gives a logit for each pixel.
 WIDTHS = (

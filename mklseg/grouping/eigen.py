@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import linalg, sparse
 
-from mklseg.compiled import compiled, vectorised
-from mklseg.resources import bands
+from mklseg.support.compiled import compiled, vectorised
+from mklseg.support.resources import bands
 
 _DENSE = 300  # nodes that a dense solver takes
 _DIRECT = 6000  # nodes that a sparse factorisation takes

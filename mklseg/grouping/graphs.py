@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mklseg.compiled import compiled
+from mklseg.support.compiled import compiled
 
 
 @compiled

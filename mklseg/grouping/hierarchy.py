@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from mklseg.compiled import compiled
 from mklseg.features.filters import blur
 from mklseg.grouping.eigen import smoothest
 from mklseg.grouping.graphs import Borders, borders_of
 from mklseg.grouping.trees import RegionTree, renumbered
+from mklseg.support.compiled import compiled
 
 _LEAVES = 1000
 _VECTORS = 16

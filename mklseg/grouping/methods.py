@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from mklseg.errors import DataError, OptionError, lookup
 from mklseg.features.picture import normalised
 from mklseg.grouping import clustering, spectral
 from mklseg.grouping.eigen import leading, smoothest
 from mklseg.grouping.scene import Scene
 from mklseg.grouping.tokens import CUES, Tokens, image_tokens
 from mklseg.grouping.trees import RegionTree, renumbered
+from mklseg.support.errors import DataError, OptionError, lookup
 
 MOST_REGIONS = 1000  # for methods whose cost grows with the count
 

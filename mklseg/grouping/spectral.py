@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from mklseg.compiled import compiled
 from mklseg.features.picture import normalised
 from mklseg.grouping.eigen import leading, smoothest
 from mklseg.grouping.trees import renumbered
+from mklseg.support.compiled import compiled
 
 
 def subgraph(affinity: Any, rows: np.ndarray) -> Any:

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from mklseg.errors import DataError
 from mklseg.grouping.eigen import leading
 from mklseg.grouping.graphs import borders_of, region_means
 from mklseg.grouping.hierarchy import border_affinity
 from mklseg.grouping.scene import Scene
 from mklseg.kernels.pairwise import squared_distances
+from mklseg.support.errors import DataError
 
 # Each cue's usual σ: a difference of σ multiplies an affinity by exp(−½), and a contour of σ by exp(−1).
 CUES = {"intensity": 15.0, "colour": 15.0, "position": 0.2, "texture": 0.15, "contours": 0.06}

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from mklseg.compiled import compiled
+from mklseg.support.compiled import compiled
 
 
 def renumbered(labels: np.ndarray) -> np.ndarray:

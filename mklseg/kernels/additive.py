@@ -6,7 +6,7 @@ transposed, a tile at a time, which makes the inner loop run over rows, with no 
 
 import numpy as np
 
-from mklseg.compiled import vectorised
+from mklseg.support.compiled import vectorised
 
 _BINS = 128  # bins in a tile; also how many terms are summed in single precision
 _EMPTY = np.float32(2.0**30)  # the reciprocal of an empty bin; its fourth power still fits a float32

@@ -6,11 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
-from mklseg.errors import DataError, about
 from mklseg.kernels.forms import Bank, Form
 from mklseg.kernels.pairwise import pairwise, self_values
 from mklseg.kernels.scaling import Scaling, fit_scaling
-from mklseg.resources import bands, empty
+from mklseg.support.errors import DataError, about
+from mklseg.support.resources import bands, empty
+from mklseg.support.stored import stored
 
 
 @dataclass(frozen=True)
@@ -101,6 +102,7 @@ def scaled(channels: Mapping[str, Channel], scalings: Mapping[str, Scaling]) -> 
     }
 
 
+@stored("kernels.kernel", "name channel form gamma factor mirror shift stretch")
 @dataclass(frozen=True)
 class Kernel:
     """A form with all that was fitted on the training rows.

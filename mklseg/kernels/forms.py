@@ -7,9 +7,10 @@ from typing import Literal
 
 import numpy as np
 
-from mklseg.errors import lookup
 from mklseg.kernels import pairwise
 from mklseg.kernels.pairwise import Measure
+from mklseg.support.errors import lookup
+from mklseg.support.stored import stored
 
 Finish = Callable[[np.ndarray, "Form"], np.ndarray]  # gets γ × the measure, and may overwrite it
 
@@ -54,6 +55,7 @@ KINDS = {
 COMPUTED = [name for name, kind in KINDS.items() if kind.measure]
 
 
+@stored("kernels.form", "kernel gamma degree offset scale variables points")
 @dataclass(frozen=True)
 class Form:
     """A kernel and its settings.

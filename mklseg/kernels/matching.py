@@ -5,7 +5,7 @@ Each descriptor finds its nearest in the other set; the distance is the mean of 
 
 import numpy as np
 
-from mklseg.compiled import vectorised
+from mklseg.support.compiled import vectorised
 
 _SETS = 8  # sets compared with one set in a single matrix product
 

@@ -8,8 +8,8 @@ from itertools import product
 import numpy as np
 
 from mklseg.features.mirror import reflect
-from mklseg.resources import zeros
-from mklseg.threads import imap
+from mklseg.support.resources import zeros
+from mklseg.support.threads import imap
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mklseg.support.stored import stored
 
+
+@stored("kernels.scaling", "fill centre factors")
 @dataclass(frozen=True)
 class Scaling:
     """x ↦ (x − centre)·factors, where `factors` is a vector or a matrix. Missing values become `fill` first."""

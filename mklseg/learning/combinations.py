@@ -6,7 +6,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from mklseg.kernels.pairwise import squared_distances
-from mklseg.resources import empty, zeros
+from mklseg.support.resources import empty, zeros
+from mklseg.support.stored import stored
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,7 @@ def _contract(stack: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     return (stack.reshape(len(stack), -1) @ matrix.astype(stack.dtype).ravel()).astype(float)
 
 
+@stored("learning.sum")
 @dataclass(frozen=True)
 class Sum(Combination):
     """Σ dₘ·Kₘ."""
@@ -76,6 +78,7 @@ class Sum(Combination):
         return _contract(data, sensitivity)
 
 
+@stored("learning.product")
 @dataclass(frozen=True)
 class Product(Combination):
     """exp(−Σ dₘ·Dₘ)."""
@@ -91,6 +94,7 @@ class Product(Combination):
         return -_contract(data, sensitivity * kernel)
 
 
+@stored("learning.sum-of-products", "terms")
 @dataclass(frozen=True)
 class SumOfProducts(Combination):
     """Σₖ dₖ₀·exp(−Σₘ dₖₘ·Dₘ), with `terms` terms."""
@@ -126,6 +130,7 @@ def _laplacian_times(matrix: np.ndarray, x: np.ndarray) -> np.ndarray:
     return matrix.sum(1)[:, None] * x - matrix @ x
 
 
+@stored("learning.bandwidths")
 @dataclass(frozen=True)
 class Bandwidths(Combination):
     """exp(−Σ dₖ(xₖ − yₖ)²): one bandwidth a feature. A feature whose weight reaches 0 is dropped."""
@@ -140,6 +145,7 @@ class Bandwidths(Combination):
         return -2 * np.einsum("ik,ik->k", data.left, _laplacian_times(sensitivity * kernel, data.left))
 
 
+@stored("learning.projection", "dimensions")
 @dataclass(frozen=True)
 class Projection(Combination):
     """exp(−‖Px − Py‖²). P has `dimensions` rows, and its entries are the weights, scaled to length 1."""

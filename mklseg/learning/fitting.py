@@ -8,12 +8,12 @@ import numpy as np
 
 from mklseg.learning import mkl
 from mklseg.learning.combinations import Combination, Sum, row_count
-from mklseg.learning.dual import solve
 from mklseg.learning.losses import Problems, problems_of
 from mklseg.learning.mkl import Fit, Method
 from mklseg.learning.options import Options
 from mklseg.learning.penalties import Fixed
 from mklseg.learning.predictor import Machine, Predictor
+from mklseg.learning.svm.dual import solve
 from mklseg.learning.targets import Decoder, Target
 
 
@@ -49,7 +49,7 @@ def _trained(combination: Combination, problems: Problems, fits: dict[str, Fit],
 def _method(options: Options) -> Method:
     solver = solve
     if options.solver == "libsvm":
-        from mklseg.learning.libsvm_solver import solve_with_libsvm as solver
+        from mklseg.learning.svm.libsvm_solver import solve_with_libsvm as solver
     extras = {"log_det": (options.log_det or 0) / 2, "definite": options.negative, "accelerate": solver is solve}
     return Method(options.combination, gap=options.gap, iterations=options.iterations, solver=solver, **extras)  # type: ignore[arg-type]
 

@@ -10,17 +10,17 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import LinAlgError, cho_factor, cho_solve
 
-from mklseg.errors import OptionError
 from mklseg.kernels.channels import Channel, scaled
-from mklseg.learning import splits
-from mklseg.learning.calibration import calibrate, probabilities
 from mklseg.learning.losses import class_factors
 from mklseg.learning.model import Model
 from mklseg.learning.options import Options
 from mklseg.learning.predictor import Machine, Predictor
+from mklseg.learning.selection import splits
+from mklseg.learning.selection.calibration import calibrate, probabilities
 from mklseg.learning.targets import Decoder, Target
 from mklseg.learning.training import train
-from mklseg.threads import imap
+from mklseg.support.errors import OptionError
+from mklseg.support.threads import imap
 
 Reader = Callable[[np.ndarray], Mapping[str, Channel]]  # the features of some rows
 _WEIGHING = 1500  # landmarks that the kernel's weights are learned on

@@ -6,10 +6,10 @@ from itertools import combinations
 
 import numpy as np
 
-from mklseg.errors import DataError, OptionError
-from mklseg.learning.dual import Dual
 from mklseg.learning.options import Options
+from mklseg.learning.svm.dual import Dual
 from mklseg.learning.targets import Decoder, Target
+from mklseg.support.errors import DataError, OptionError
 
 MOST_GRADES = 50
 MOST_PAIRS = 100_000

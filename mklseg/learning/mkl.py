@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from mklseg.errors import OptionError
 from mklseg.learning import stacks
 from mklseg.learning.combinations import Combination, Sum, restricted
-from mklseg.learning.dual import Dual, Solution, solve
 from mklseg.learning.newton import hessian_root, newton_target
 from mklseg.learning.penalties import Fixed, Penalty, Simplex
-from mklseg.threads import each
+from mklseg.learning.svm.dual import Dual, Solution, solve
+from mklseg.support.errors import OptionError
+from mklseg.support.threads import each
 
 _MEMORY = 10  # a spectral step must improve on the worst of this many earlier objectives
 

@@ -13,10 +13,12 @@ from mklseg.learning.combinations import Product, Sum
 from mklseg.learning.predictor import Predictor
 from mklseg.learning.preparing import Inputs
 from mklseg.learning.targets import Decoder
+from mklseg.support.stored import stored
 
 _BLOCK = 2**25  # kernel values held at a time
 
 
+@stored("learning.report", "problems names weights objectives gaps convex converged iterations histories")
 @dataclass(frozen=True)
 class Report:
     """How each problem ended: the arrays have a row for each of `problems`, and `weights` a column for each name."""
@@ -32,6 +34,7 @@ class Report:
     histories: np.ndarray  # the first objectives, then NaN
 
 
+@stored("learning.model", "inputs predictor decoder support report settings trials calibration vectors planes")
 @dataclass(frozen=True)
 class Model:
     """`support` are the training rows that the predictor uses, and `vectors` their scaled features by channel.

@@ -3,8 +3,8 @@
 import numpy as np
 
 from mklseg.learning import stacks
-from mklseg.learning.dual import Dual, Solution
 from mklseg.learning.penalties import Quadratic
+from mklseg.learning.svm.dual import Dual, Solution
 
 _MOST_FREE = 3000  # variables in one Cholesky factor
 

@@ -5,12 +5,12 @@ from typing import Literal
 
 import numpy as np
 
-from mklseg import settings
-from mklseg.errors import OptionError, lookup, unknown
 from mklseg.learning import penalties
 from mklseg.learning.combinations import COMBINATIONS, Combination
 from mklseg.learning.penalties import Penalty
-from mklseg.settings import Real
+from mklseg.support import settings
+from mklseg.support.errors import OptionError, lookup, unknown
+from mklseg.support.settings import Real
 
 # Ways to combine kernels whose weights do not come from the outer loop, each with the combination that it uses.
 RULES = {

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from mklseg.learning.combinations import Combination, Sum, row_count
+from mklseg.support.stored import stored
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Machine:
     output: int
 
 
+@stored("learning.predictor", "combination weights starts rows coefficients kernels outputs biases")
 @dataclass(frozen=True)
 class Predictor:
     """Machines, packed. Machine k's rows and coefficients lie between starts[k] and starts[k + 1]."""

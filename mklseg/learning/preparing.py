@@ -6,15 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from mklseg.errors import DataError, OptionError, some
 from mklseg.kernels.channels import Channel, Kernel, fit_kernel, fit_scalings, pairs_for, scaled
 from mklseg.kernels.pairwise import self_values
 from mklseg.kernels.scaling import Scaling, fit_scaling
 from mklseg.learning.combinations import Rows
-from mklseg.resources import empty
-from mklseg.threads import imap
+from mklseg.support.errors import DataError, OptionError, some
+from mklseg.support.resources import empty
+from mklseg.support.stored import stored
+from mklseg.support.threads import imap
 
 
+@stored("learning.inputs", "needs channels scalings kernels own")
 @dataclass(frozen=True)
 class Inputs:
     """All that was fitted before the weights. `own` holds each kernel's measure of each training row with itself."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mklseg.compiled import vectorised
+from mklseg.support.compiled import vectorised
 
 
 @vectorised

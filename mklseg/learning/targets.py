@@ -4,6 +4,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from mklseg.support.stored import stored
+
 
 @dataclass(frozen=True)
 class Target:
@@ -46,6 +48,7 @@ class Target:
         return ((self.values - self.values.mean()) / (self.values.std() or 1))[:, None]
 
 
+@stored("learning.decoder", "scheme classes table thresholds")
 @dataclass(frozen=True)
 class Decoder:
     """Reads a predictor's outputs.

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from mklseg.errors import DataError, OptionError, unknown
 from mklseg.kernels.channels import Channel
 from mklseg.learning import fitting
 from mklseg.learning.combinations import restricted
@@ -15,9 +14,10 @@ from mklseg.learning.fitting import Trained
 from mklseg.learning.model import Model, Report
 from mklseg.learning.options import Options
 from mklseg.learning.preparing import Prepared, Preparer
+from mklseg.learning.selection.validation import Folds, Trial, search
 from mklseg.learning.targets import Target
-from mklseg.learning.validation import Folds, Trial, search
-from mklseg.threads import each
+from mklseg.support.errors import DataError, OptionError, unknown
+from mklseg.support.threads import each
 
 _VALIDATED = 5000  # rows that settings are chosen on
 _MIRRORS = (1.0, 0.5, 0.0)
@@ -28,7 +28,7 @@ def _even(options: Options, stack: np.ndarray, target: Target) -> np.ndarray:
 
 
 def _single(options: Options, stack: np.ndarray, target: Target) -> np.ndarray:
-    from mklseg.learning.leave_one_out import single_losses
+    from mklseg.learning.selection.leave_one_out import single_losses
 
     return (np.arange(len(stack)) == single_losses(stack, target, options.seed).argmin()).astype(float)
 
@@ -40,7 +40,7 @@ def _aligned(options: Options, stack: np.ndarray, target: Target) -> np.ndarray:
 
 
 def _tuned(options: Options, stack: np.ndarray, target: Target) -> np.ndarray:
-    from mklseg.learning.leave_one_out import tuned_weights
+    from mklseg.learning.selection.leave_one_out import tuned_weights
 
     return tuned_weights(options.combination, stack, target, options.seed)
 
@@ -135,7 +135,7 @@ class _Training:
 
     def best_mirror(self) -> float:
         """The weight of mirror images that serves the average kernel best."""
-        from mklseg.learning.leave_one_out import MOST_ROWS, evaluate
+        from mklseg.learning.selection.leave_one_out import MOST_ROWS, evaluate
 
         rows = self.target.sample(MOST_ROWS, self.options.seed)
         shares = _MIRRORS if self.target.classes else (*_MIRRORS, -1.0)  # a mirror negates an angle such as pan

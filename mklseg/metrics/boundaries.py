@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from mklseg.compiled import compiled
+from mklseg.support.compiled import compiled
 
 TOLERANCE = 0.0075  # of the image's diagonal
 _RING = ((0, 1), (-1, 1), (-1, 0), (-1, -1), (0, -1), (1, -1), (1, 0), (1, 1))  # from the east, anticlockwise

@@ -5,37 +5,7 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-
-def areas(boxes: np.ndarray) -> np.ndarray:
-    return (boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1])
-
-
-def intersections(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    wide, tall = (
-        np.minimum(first[:, k + 2, None], second[:, k + 2]) - np.maximum(first[:, k, None], second[:, k])
-        for k in (0, 1)
-    )
-    return np.maximum(wide, 0) * np.maximum(tall, 0)
-
-
-def overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Intersection over union, (len(first), len(second))."""
-    shared = intersections(first, second)
-    return shared / (areas(first)[:, None] + areas(second) - shared)
-
-
-def suppressed(boxes: np.ndarray, scores: np.ndarray, limit: float, most: int, inside: float = 1.0) -> np.ndarray:
-    """The best rows, falling, none of which overlaps a better one by more than `limit`, or lies `inside` it."""
-    order, kept = np.argsort(-scores, kind="stable"), list[int]()
-    while len(order) and len(kept) < most:
-        kept.append(order[0])
-        best, rest = boxes[order[:1]], boxes[order[1:]]
-        shared = intersections(best, rest)[0]
-        apart = (shared <= limit * (areas(best) + areas(rest) - shared)) & (
-            shared <= inside * np.minimum(areas(rest), areas(best))
-        )
-        order = order[1:][apart]
-    return np.array(kept, int)
+from mklseg.support.boxes import areas, intersections, iou
 
 
 @dataclass(frozen=True)
@@ -54,7 +24,7 @@ class Boxes:
 
 def _voc(found: np.ndarray, truth: Boxes, least: float) -> np.ndarray:
     """Each detection goes to the box that it overlaps most, taken or not."""
-    table, taken = overlaps(found, truth.corners), truth.difficult & False
+    table, taken = iou(found, truth.corners), truth.difficult & False
     matches = np.where(table.max(1) >= least, table.argmax(1), -1)
     for row in np.flatnonzero(matches >= 0):
         if taken[matches[row]]:
@@ -78,7 +48,7 @@ def _greedy(table: np.ndarray, truth: Boxes, least: float) -> np.ndarray:
 
 def _coco(found: np.ndarray, truth: Boxes, least: float) -> np.ndarray:
     inside = intersections(found, truth.corners) / areas(found)[:, None]
-    return _greedy(np.where(truth.crowd, inside, overlaps(found, truth.corners)), truth, min(least, 1 - 1e-10))
+    return _greedy(np.where(truth.crowd, inside, iou(found, truth.corners)), truth, min(least, 1 - 1e-10))
 
 
 def _uiuc(found: np.ndarray, truth: Boxes, scaled: float) -> np.ndarray:

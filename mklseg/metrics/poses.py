@@ -4,7 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mklseg.support.stored import stored
 
+
+@stored("detection.poses", "names periods")
 @dataclass(frozen=True)
 class Poses:
     """The pose columns' names, and their periods, which are 0 where a column does not wrap."""

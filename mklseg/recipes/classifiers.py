@@ -14,15 +14,15 @@ from sklearn.ensemble import VotingClassifier
 from sklearn.pipeline import make_pipeline
 
 from mklseg.cli import Command, options
-from mklseg.cli.text import aligned, percent, to_json
-from mklseg.errors import DataError, some
 from mklseg.estimators import MKLClassifier
-from mklseg.files.albums import open_album
 from mklseg.files.describing import new_describer
-from mklseg.files.labels import read_labels
+from mklseg.files.images.sets import open_images
 from mklseg.files.streams import check_output, write_text
-from mklseg.learning import splits
+from mklseg.files.tables.labels import read_labels
+from mklseg.learning.selection import splits
 from mklseg.metrics.classes import class_scores
+from mklseg.reports.text import aligned, percent, to_json
+from mklseg.support.errors import DataError, some
 
 
 class RadialUnits(TransformerMixin, BaseEstimator):
@@ -82,8 +82,8 @@ def main(
 ) -> None:
     """Print each classifier's cross-validated error rate, overall and for each class."""
     check_output(output, [label_file, crop])
-    labels, album = read_labels(label_file).unique() if label_file else None, open_album(images, label_file, crop)
-    ids = labels.ids if labels else list(album.paths)
+    labels, image_set = read_labels(label_file).unique() if label_file else None, open_images(images, label_file, crop)
+    ids = labels.ids if labels else list(image_set.paths)
     y = np.array(labels.column("label") if labels else [name.split("/")[0] for name in ids])
     names, sizes = np.unique(y, return_counts=True)
     if len(names) < 2 or sizes.min() < max(folds, 4):
@@ -91,8 +91,10 @@ def main(
             f"{label_file or images}: needs two classes, each of {max(folds, 4)} images; "
             f"the smallest is {some([names[sizes.argmin()]])}"
         )
-    x = np.array([row["thumbnail"] for row in new_describer("thumbnail").describe(album, ids, ["thumbnail"])], float)
-    hashes = [album.hashes[name] for name in ids]
+    x = np.array(
+        [row["thumbnail"] for row in new_describer("thumbnail").describe(image_set, ids, ["thumbnail"])], float
+    )
+    hashes = [image_set.hashes[name] for name in ids]
     groups = splits.merge_groups(hashes, labels.columns.get("group", hashes) if labels else hashes)
     fold = splits.folds(splits.codes(y), groups, folds, np.random.default_rng(seed))
     errors: dict[str, dict[str, Any]] = {}

@@ -11,9 +11,10 @@ from torch import nn
 
 from mklseg.cli import Command, options
 from mklseg.files.archive import write_archive
-from mklseg.files.images import check_image, find_images, load_image
+from mklseg.files.images.loading import check_image, find_images, load_image
 from mklseg.files.segmentations import CONTOURS, read_truth
 from mklseg.grouping.contours import WIDTHS, colour_planes, forward
+from mklseg.support.messages import note
 
 CREDIT = "Trained on the 200 training images of BSDS500 (Arbeláez, Maire, Fowlkes, Malik 2011)."
 _SIDE, _BATCH = 128, 8
@@ -85,7 +86,7 @@ def main(bsds: Path, steps: int, half: bool, seed: int, output: str) -> None:
         schedule.step()
         recent.append(loss.item())
         if step % (steps // 20) == 0:
-            options.note(f"step {step}: loss {np.mean(recent[-steps // 20 :]):.4f}")
+            note(f"step {step}: loss {np.mean(recent[-steps // 20 :]):.4f}")
     with write_archive(output, "contours", {"credit": CREDIT, "steps": steps, "seed": seed}) as writer:
         writer.add_mapping("seen", {check_image(path).hash: name for name, path in paths.items()})
         for k, (taps, bias) in enumerate(map(_folded, layers.eval())):

@@ -11,8 +11,9 @@ from pathlib import Path
 
 import click
 
-from mklseg.cli import Command, options
-from mklseg.errors import DataError
+from mklseg.cli import Command
+from mklseg.support.errors import DataError
+from mklseg.support.messages import note
 
 URL = "https://data.caltech.edu/records/mzrjq-6wc02/files/caltech-101.zip?download=1"
 SHA256 = "331234750fc7f77520e50d9565e8b6907b03565e30320da1401130db08c61f91"
@@ -39,7 +40,7 @@ def main(folder: Path, url: str, checksum: str) -> None:
     if folder.exists():
         raise DataError(f"{folder}: exists already; remove it to download again")
     folder.parent.mkdir(parents=True, exist_ok=True)
-    options.note(f"downloading {url}")
+    note(f"downloading {url}")
     with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as work, tempfile.TemporaryFile(dir=work) as file:
         _fetch(url, checksum, file)
         with (

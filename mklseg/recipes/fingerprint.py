@@ -5,8 +5,8 @@ from pathlib import Path
 
 import click
 
-from mklseg.files.hashes import digest
 from mklseg.files.streams import write_text
+from mklseg.support.hashes import digest
 
 
 def _state(name: str) -> str:
@@ -15,7 +15,7 @@ def _state(name: str) -> str:
         return digest(Path(name).read_bytes())
     if not os.path.isdir(name):
         return name
-    from mklseg.files.images import find_images
+    from mklseg.files.images.loading import find_images
 
     facts = {image: path.stat() for image, path in find_images(name).items()}
     return digest(

@@ -4,17 +4,18 @@ import click
 import numpy as np
 
 from mklseg.cli import Command, options
-from mklseg.cli.text import to_json
 from mklseg.features.picture import normalised
-from mklseg.files.labels import read_labels
 from mklseg.files.sources import read_source
 from mklseg.files.streams import check_output, write_text
-from mklseg.learning import splits
+from mklseg.files.tables.labels import read_labels
 from mklseg.learning.options import Options
+from mklseg.learning.selection import splits
 from mklseg.learning.targets import Target
 from mklseg.learning.training import train
 from mklseg.metrics.classes import class_scores
-from mklseg.recognition.exemplars import class_likelihoods
+from mklseg.recognition.regions.exemplars import class_likelihoods
+from mklseg.reports.text import to_json
+from mklseg.support.messages import note
 
 CUES = ("contour", "edge", "colour", "texture")
 ROWS = {cue: (cue,) for cue in CUES} | {"all regions": CUES, "geometric blur": ("geometric-blur",)}
@@ -37,7 +38,7 @@ def main(features: str, kernels: str, label_file: str, counts: str, seed: int, o
     groups, table = splits.merge_groups([bags.hashes[row] for row in rows]), [["cue"], *([name] for name in ROWS)]
     for count in map(int, options.listed([counts])):
         if count >= np.bincount(y).min():
-            options.note(f"left out {count} training images a class: the smallest class has {np.bincount(y).min()}")
+            note(f"left out {count} training images a class: the smallest class has {np.bincount(y).min()}")
             continue
         parts = splits.draw(
             y, groups, np.repeat([[count], [15]], len(names), 1), True, np.random.default_rng([seed, 0])

@@ -7,9 +7,10 @@ from pathlib import Path
 
 import click
 
-from mklseg.cli import Command, options
-from mklseg.errors import DataError
+from mklseg.cli import Command
 from mklseg.files.streams import write_text
+from mklseg.support.errors import DataError
+from mklseg.support.messages import note
 
 
 def _done(step: str, task: int) -> bool:
@@ -59,9 +60,9 @@ def main(folder: Path, steps: tuple[str, ...], sbatch: str, wait: bool) -> None:
             ).split(";")[0]
         )
         write_text(str(record), "\n".join(jobs))
-        options.note(f"job {jobs[-1]}: {step}, tasks {', '.join(tasks)}")
+        note(f"job {jobs[-1]}: {step}, tasks {', '.join(tasks)}")
     if not jobs:
-        options.note("nothing is missing")
+        note("nothing is missing")
     elif wait:
         _slurm(
             "sbatch",

@@ -3,8 +3,9 @@
 import click
 
 from mklseg.files.archive import write_archive
-from mklseg.files.config import SHIPPED, shipped_names
+from mklseg.files.config import shipped_names
 from mklseg.files.describing import new_describer
+from mklseg.support.shipped import SHIPPED
 
 
 @click.command()

@@ -7,7 +7,7 @@ import heapq
 
 import numpy as np
 
-from mklseg.compiled import compiled, vectorised
+from mklseg.support.compiled import compiled, vectorised
 
 PYRAMID, INTERSECTION, CHI2 = range(3)
 _QUEUE = 200_000  # states that wait; beyond them the search goes depth first, in constant memory

@@ -14,7 +14,8 @@ from mklseg.grouping.contours import Weights
 from mklseg.grouping.scene import Scene
 from mklseg.kernels.channels import Channel
 from mklseg.kernels.forms import Form
-from mklseg.metrics.boxes import areas
+from mklseg.support.boxes import areas
+from mklseg.support.stored import stored
 
 Features = dict[str, np.ndarray]
 _CONTOURS, _CELLS, _CELL = "/contours", 8, 6  # no config can give a channel this name
@@ -39,6 +40,7 @@ def _shape(contours: Image.Image) -> np.ndarray:
     return normalised(np.sqrt(pool(planes, centres, centres, triangle(_CELL))).ravel())
 
 
+@stored("detection.cropper", "extractor forms margin contours scale")
 @dataclass(frozen=True)
 class Cropper:
     """With the network's weights in `contours`, there is one more channel, found with the image shrunk by `scale`."""

@@ -7,24 +7,26 @@ from typing import Any, Protocol
 import numpy as np
 from PIL import Image
 
-from mklseg.errors import DataError, OptionError, lookup
 from mklseg.features.vocabulary import Vocabulary
 from mklseg.grouping.contours import Weights
 from mklseg.metrics.poses import Poses
-from mklseg.recognition.constellation import Constellation, train_constellation
+from mklseg.recognition.constellation.model import Constellation, train_constellation
 from mklseg.recognition.cropping import Cropper
-from mklseg.recognition.examples import Example, Found, as_scenes, from_crops, grown
-from mklseg.recognition.matching import train_intersection
-from mklseg.recognition.multiplicative import Family, train_family
+from mklseg.recognition.examples import Detections, Example, as_scenes, from_crops
+from mklseg.recognition.families.multiplicative import Family, train_family
+from mklseg.recognition.regions.voting import Voters, train_voters
 from mklseg.recognition.rescoring import Rescorer, train_rescorer
-from mklseg.recognition.voting import Voters, train_voters
-from mklseg.recognition.windows import Extent, train_windows
+from mklseg.recognition.windows.linear import Extent, train_windows
+from mklseg.recognition.windows.matching import train_intersection
+from mklseg.support.boxes import with_margin
+from mklseg.support.errors import DataError, OptionError, lookup
+from mklseg.support.stored import stored
 
 _CANDIDATES = 30  # of each class, for the second stage
 
 
 class Stage(Protocol):
-    def propose(self, image: Image.Image, count: int) -> Found: ...
+    def propose(self, image: Image.Image, count: int) -> Detections: ...
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,7 @@ class Tools:
     boxes: Cropper
 
 
+@stored("detection.detector", "method classes stage rescorer")
 @dataclass(frozen=True)
 class Detector:
     method: str
@@ -77,7 +80,7 @@ class Detector:
             return self.stage.exemplars[0].shape is not None
         return isinstance(self.stage, Family) and self.stage.shapes is not None
 
-    def detect(self, image: Image.Image, most: int = 10, near: int | None = None) -> Found:
+    def detect(self, image: Image.Image, most: int = 10, near: int | None = None) -> Detections:
         """At most so many boxes of each class, best first. A family tries only the poses `near` that member's."""
         count = max(_CANDIDATES, 2 * most)
         found = (
@@ -88,12 +91,14 @@ class Detector:
         return (self.rescorer.refine(image, found) if self.rescorer else found).best(most, 0.3, 0.7)
 
 
-Trained = tuple[Stage, list[Found] | None]  # with the candidates in each training image, if a second stage can follow
+Trained = tuple[
+    Stage, list[Detections] | None
+]  # with the candidates in each training image, if a second stage can follow
 
 
 def _extents(examples: Sequence[Example], plan: Plan, margin: float) -> list[Extent]:
     count = max(example.classes.max(initial=0) for example in examples) + 1
-    return [Extent.of(grown(np.vstack([e.of(k) for e in examples]), margin), plan.min_size) for k in range(count)]
+    return [Extent.of(with_margin(np.vstack([e.of(k) for e in examples]), margin), plan.min_size) for k in range(count)]
 
 
 def _windows(examples: Sequence[Example], plan: Plan, tools: Tools, room: float) -> Trained:

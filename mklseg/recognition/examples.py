@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from mklseg.features.picture import crop
-from mklseg.metrics.boxes import areas, overlaps, suppressed
+from mklseg.support.boxes import areas, iou, non_maximum_suppression
 
 _FADE = 4  # pixels on each side of a seam in a mosaic
 
@@ -31,7 +31,7 @@ class Example:
 
     def overlap(self, boxes: np.ndarray, label: int | None = None) -> np.ndarray:
         """Each box's best IoU with an object of this class, or with any."""
-        return overlaps(boxes, self.boxes if label is None else self.of(label)).max(1, initial=0)
+        return iou(boxes, self.boxes if label is None else self.of(label)).max(1, initial=0)
 
     @property
     def is_crop(self) -> bool:
@@ -40,7 +40,7 @@ class Example:
 
 
 @dataclass(frozen=True)
-class Found:
+class Detections:
     """Detections. `columns` holds poses and the like; each of `masks` draws a detection's pixels, given its box."""
 
     boxes: np.ndarray = field(default_factory=lambda: np.empty((0, 4)))
@@ -49,23 +49,26 @@ class Found:
     columns: dict[str, np.ndarray] = field(default_factory=dict)
     masks: Sequence[Callable[[np.ndarray], np.ndarray]] = ()
 
-    def take(self, rows: np.ndarray) -> "Found":
+    def take(self, rows: np.ndarray) -> "Detections":
         columns, masks = (
             {name: values[rows] for name, values in self.columns.items()},
             [self.masks[k] for k in rows] if self.masks else (),
         )
-        return Found(self.boxes[rows], self.classes[rows], self.scores[rows], columns, masks)
+        return Detections(self.boxes[rows], self.classes[rows], self.scores[rows], columns, masks)
 
-    def best(self, most: int, overlap: float, inside: float = 1.0) -> "Found":
+    def best(self, most: int, overlap: float, inside: float = 1.0) -> "Detections":
         """Each class's best boxes, without those that overlap a better one."""
         parts = [np.flatnonzero(self.classes == label) for label in np.unique(self.classes)]
         rows = np.concatenate(
-            [np.empty(0, int), *(p[suppressed(self.boxes[p], self.scores[p], overlap, most, inside)] for p in parts)]
+            [
+                np.empty(0, int),
+                *(p[non_maximum_suppression(self.boxes[p], self.scores[p], overlap, most, inside)] for p in parts),
+            ]
         )
         return self.take(rows[np.argsort(-self.scores[rows], kind="stable")])
 
     @classmethod
-    def joined(cls, parts: Sequence["Found"]) -> "Found":
+    def joined(cls, parts: Sequence["Detections"]) -> "Detections":
         if not (parts := [part for part in parts if len(part.boxes)]):
             return cls()
         boxes, classes, scores = (
@@ -73,11 +76,6 @@ class Found:
         )
         columns = {name: np.concatenate([part.columns[name] for part in parts]) for name in parts[0].columns}
         return cls(boxes, classes, scores, columns, [mask for part in parts for mask in part.masks])
-
-
-def grown(boxes: np.ndarray, margin: float) -> np.ndarray:
-    """Boxes that have grown on each side by a share of their size. −m/(1 + 2m) undoes m."""
-    return boxes + margin * (boxes - np.roll(boxes, 2, -1))
 
 
 def from_crops(examples: Sequence[Example]) -> bool:

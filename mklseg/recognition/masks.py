@@ -8,7 +8,7 @@ from mklseg.features.filters import blur
 from mklseg.features.picture import unit
 from mklseg.grouping.graphs import region_means
 from mklseg.grouping.trees import RegionTree, resized
-from mklseg.recognition.examples import grown
+from mklseg.support.boxes import with_margin
 
 SIDE = 48
 _MARGIN = 0.1
@@ -18,13 +18,13 @@ _LEAVES = 400
 
 def framed(mask: np.ndarray, box: np.ndarray) -> np.ndarray:
     """The part of a mask in and around a box, as SIDE × SIDE levels up to 255."""
-    x0, y0, x1, y1 = np.rint(grown(box, _MARGIN)).astype(int).tolist()
+    x0, y0, x1, y1 = np.rint(with_margin(box, _MARGIN)).astype(int).tolist()
     part = Image.fromarray(mask.astype(np.uint8) * 255).crop((x0, y0, max(x1, x0 + 1), max(y1, y0 + 1)))
     return np.asarray(part.resize((SIDE, SIDE), Image.Resampling.BILINEAR))
 
 
 def _placed(prior: np.ndarray, box: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    x0, y0, x1, y1 = grown(box, _MARGIN).tolist()
+    x0, y0, x1, y1 = with_margin(box, _MARGIN).tolist()
     across, down = SIDE / (x1 - x0), SIDE / (y1 - y0)
     affine = (across, 0, -across * x0, 0, down, -down * y0)
     return unit(
@@ -53,7 +53,7 @@ def drawn(image: Image.Image, prior: np.ndarray, tree: RegionTree | None, box: n
         else (max(round(scale * image.width), 1), max(round(scale * image.height), 1))
     )
     box = box * np.tile(np.divide(size, image.size), 2)
-    chances, around = _placed(prior, box, size), _placed(np.full((SIDE, SIDE), 255), grown(box, 0.1), size)
+    chances, around = _placed(prior, box, size), _placed(np.full((SIDE, SIDE), 255), with_margin(box, 0.1), size)
     odds = np.log((chances + 0.01) / (1.01 - chances)) - 20 * (_placed(np.full((SIDE, SIDE), 255), box, size) == 0)
     colours = (np.asarray(image.resize(size, reducing_gap=3)) // 16).astype(int) @ (256, 16, 1)
     for _ in range(3):

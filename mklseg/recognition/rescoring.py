@@ -9,13 +9,14 @@ from PIL import Image
 from mklseg.features.mirror import reflect
 from mklseg.learning.model import Model
 from mklseg.learning.options import Options
-from mklseg.learning.splits import codes
+from mklseg.learning.selection.splits import codes
 from mklseg.learning.targets import Target
 from mklseg.learning.training import train
-from mklseg.metrics.boxes import areas, overlaps
 from mklseg.recognition.cropping import Cropper
-from mklseg.recognition.examples import Example, Found
-from mklseg.threads import each
+from mklseg.recognition.examples import Detections, Example
+from mklseg.support.boxes import areas, iou
+from mklseg.support.stored import stored
+from mklseg.support.threads import each
 
 _NEAR, _FAR, _OBJECTS = 1200, 1400, 1000  # the most boxes that are near an object, far from any, and on one
 _WRONG, _RIGHT = 0.45, 0.8  # the IoU below which a box is a negative, and above which a positive
@@ -31,14 +32,15 @@ def _sizes(boxes: np.ndarray) -> np.ndarray:
     return np.tile(boxes[:, 2:] - boxes[:, :2], 2)
 
 
+@stored("detection.box-regressor", "lengths weights")
 @dataclass(frozen=True)
-class Mover:
+class BoxRegressor:
     """`weights` is (classes, features + 1, 4): how far each side lies from the object's, as a share of the box."""
 
     lengths: np.ndarray
     weights: np.ndarray
 
-    def moved(self, found: Found, features: Mapping[str, np.ndarray]) -> np.ndarray:
+    def moved(self, found: Detections, features: Mapping[str, np.ndarray]) -> np.ndarray:
         x, steps = _joined(features, self.lengths), np.zeros(found.boxes.shape)
         for label in np.unique(found.classes):
             steps[found.classes == label] = (
@@ -49,7 +51,7 @@ class Mover:
 
 def _fit_mover(
     cropper: Cropper, features: dict[str, np.ndarray], classes: np.ndarray, steps: np.ndarray, count: int
-) -> Mover:
+) -> BoxRegressor:
     lengths = np.array(
         [np.sqrt(np.var(part, 0, dtype=np.float32).sum()) + 1e-6 for part in features.values()], np.float32
     )
@@ -68,19 +70,20 @@ def _fit_mover(
         gram = rows @ rows.T + np.float32(_RIDGE) * np.eye(len(rows), dtype=np.float32)
         slopes = rows.T @ np.linalg.solve(gram, wanted - wanted.mean(0))
         weights[label] = np.vstack([slopes, wanted.mean(0) - mean @ slopes])
-    return Mover(lengths, weights)
+    return BoxRegressor(lengths, weights)
 
 
+@stored("detection.rescorer", "cropper model mover share")
 @dataclass(frozen=True)
 class Rescorer:
     """The model's class 0 is the background. A share of the first stage's score stays in the result."""
 
     cropper: Cropper
     model: Model
-    mover: Mover
+    mover: BoxRegressor
     share: float
 
-    def refine(self, image: Image.Image, found: Found) -> Found:
+    def refine(self, image: Image.Image, found: Detections) -> Detections:
         """Move the candidates a few times, keeping fewer each time, and score them where they end."""
         found = replace(found, columns=found.columns | {"first": found.scores})
         describe = self.cropper.of(image)
@@ -98,10 +101,12 @@ class Rescorer:
 def _jittered(boxes: np.ndarray, spread: float, rng: np.random.Generator) -> np.ndarray:
     noise = rng.normal(0, spread, boxes.shape) + np.tile(rng.normal(0, spread / 2, (len(boxes), 2)), 2)
     moved = boxes + np.clip(noise, -0.45, 0.45) * _sizes(boxes)
-    return np.where(np.diagonal(overlaps(moved, boxes))[:, None] > 0.25, moved, boxes)
+    return np.where(np.diagonal(iou(moved, boxes))[:, None] > 0.25, moved, boxes)
 
 
-def _chosen(examples: Sequence[Example], candidates: Sequence[Found], rng: np.random.Generator) -> list[np.ndarray]:
+def _chosen(
+    examples: Sequence[Example], candidates: Sequence[Detections], rng: np.random.Generator
+) -> list[np.ndarray]:
     """For each image, the boxes to learn from: its objects, boxes near them, and the most convincing mistakes."""
     objects = sum(np.count_nonzero(example.classes >= 0) for example in examples)
     wrong = [
@@ -126,7 +131,7 @@ def _chosen(examples: Sequence[Example], candidates: Sequence[Found], rng: np.ra
 def train_rescorer(
     cropper: Cropper,
     examples: Sequence[Example],
-    candidates: Sequence[Found],
+    candidates: Sequence[Detections],
     names: Sequence[str],
     share: float,
     seed: int,
@@ -140,7 +145,7 @@ def train_rescorer(
     fits, classes, truths = [], [], []
     for k in used:
         own = np.vstack([examples[k].boxes[examples[k].classes >= 0], [-2, -2, -1, -1]])
-        table = overlaps(chosen[k], own)
+        table = iou(chosen[k], own)
         fits.append(table.max(1))
         classes.append(np.append(examples[k].classes[examples[k].classes >= 0], 0)[table.argmax(1)])
         truths.append(own[table.argmax(1)])

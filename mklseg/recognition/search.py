@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from mklseg.metrics.boxes import suppressed
 from mklseg.recognition import branching, sweeping
+from mklseg.support.boxes import non_maximum_suppression
 
 NO_BOXES = np.empty((0, 4))
 _SWEPT = 400  # shapes up to which scoring every box is faster than branching
@@ -146,7 +146,7 @@ def best_boxes(
             return box[None][: int(box.any())], np.array([value])[: int(box.any())]
     if isinstance(score, Pyramid) and 0 < len(shapes := limits.shapes(width, height)) <= _SWEPT:
         boxes, values = _swept(score, shapes, truths, floor)
-        kept = suppressed(boxes, values, limits.overlap, count)
+        kept = non_maximum_suppression(boxes, values, limits.overlap, count)
         return boxes[kept], values[kept]
     boxes, values = np.empty((0, 4), int), np.empty(0)
     while len(boxes) < count:

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from mklseg import resources
 from mklseg.learning import training
+from mklseg.support import resources
 
 
 def sharded(run, line, output, count=3):

@@ -24,7 +24,7 @@ def test_a_model_in_a_folder_gives_channels(run, album, family):
     )
     from PIL import Image
 
-    from mklseg.features.network import _load
+    from mklseg.features.networks.descriptor import _load
 
     _load.cache_clear()
     run("features photos -c net.toml -o f.npz")

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from mklseg.errors import DataError
 from mklseg.files.archive import read_archive, write_archive
-from mklseg.files.images import check_image, find_images, load_image
-from mklseg.files.labels import read_labels
+from mklseg.files.images.loading import check_image, find_images, load_image
 from mklseg.files.sources import read_source
+from mklseg.files.tables.labels import read_labels
+from mklseg.support.errors import DataError
 
 
 def test_an_archive_is_plain_aligned_and_mapped(tmp_path):

@@ -7,16 +7,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from mklseg.errors import DataError, OptionError
-from mklseg.files.annotations import read_annotations
+from mklseg.files.annotations.boxes import boxed_rows
+from mklseg.files.annotations.formats import read_annotations
 from mklseg.files.archive import read_archive, write_archive
-from mklseg.files.boxes import boxed_rows
 from mklseg.files.config import read_config
-from mklseg.files.labels import read_labels
 from mklseg.files.masks import read_classes
 from mklseg.files.records import read_record
 from mklseg.files.sources import read_source
+from mklseg.files.tables.labels import read_labels
 from mklseg.files.text import format_table
+from mklseg.support.errors import DataError, OptionError
 
 COCO = {
     "images": [{"id": 1, "file_name": "a.png"}],

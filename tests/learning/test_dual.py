@@ -6,10 +6,10 @@ from scipy.optimize import minimize
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC, SVR, OneClassSVM
 
-from mklseg.learning.dual import solve
 from mklseg.learning.fitting import fit_fixed
 from mklseg.learning.losses import LOSSES, graded_pairs
 from mklseg.learning.options import Options
+from mklseg.learning.svm.dual import solve
 from mklseg.learning.targets import Target
 
 

@@ -7,9 +7,9 @@ from scipy.spatial.distance import cdist
 
 from mklseg.learning import mkl, penalties
 from mklseg.learning.combinations import COMBINATIONS, Rows, Sum
-from mklseg.learning.libsvm_solver import solve_with_libsvm
 from mklseg.learning.losses import LOSSES
 from mklseg.learning.options import Options
+from mklseg.learning.svm.libsvm_solver import solve_with_libsvm
 from mklseg.learning.targets import Target
 
 SIGMA = np.array([1.0, 2.0, 0.5])

@@ -5,11 +5,11 @@ import pytest
 from scipy.optimize import linprog, minimize
 from sklearn.metrics.pairwise import rbf_kernel
 
-from mklseg.learning import leave_one_out
 from mklseg.learning.alignment import aligned_weights
 from mklseg.learning.boosting import lp_beta
-from mklseg.learning.calibration import calibrate, probabilities
 from mklseg.learning.combinations import Sum
+from mklseg.learning.selection import leave_one_out
+from mklseg.learning.selection.calibration import calibrate, probabilities
 from mklseg.learning.targets import Target
 
 RNG = np.random.default_rng(0)

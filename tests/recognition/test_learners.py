@@ -7,9 +7,9 @@ import pytest
 from scipy.optimize import minimize
 from scipy.stats import multivariate_normal
 
-from mklseg.recognition.cutting import Constraint, WorkingSet
-from mklseg.recognition.exemplars import margin_weights
-from mklseg.recognition.hypotheses import Candidates, Clutter, Component, Posterior, fit_em
+from mklseg.recognition.constellation.hypotheses import Candidates, Clutter, Component, Posterior, fit_em
+from mklseg.recognition.regions.exemplars import margin_weights
+from mklseg.recognition.windows.cutting import Constraint, WorkingSet
 
 SHAPE = np.array([[0, 0], [30, 5], [10, 40]], float)
 CLUTTER = Clutter(np.full(3, 2e-4), np.ones(3))

@@ -5,9 +5,9 @@ from itertools import combinations, product
 import numpy as np
 import pytest
 
-from mklseg.metrics.boxes import overlaps
 from mklseg.recognition import search
 from mklseg.recognition.search import Histograms, Limits, Pyramid, best_boxes, upper_bound
+from mklseg.support.boxes import iou
 
 KINDS = ("sum", "pyramid", "chi2", "intersection")
 
@@ -62,7 +62,7 @@ def truths_for(rng, count):
 def test_bounds_are_valid_and_exact_on_one_box(kind):
     for rng in map(np.random.default_rng, range(30)):
         (score, boxes, values), truths = problem(kind, rng), truths_for(rng, rng.integers(3))
-        values -= overlaps(boxes, truths).max(1, initial=0)
+        values -= iou(boxes, truths).max(1, initial=0)
         for first, second in rng.integers(len(boxes), size=(10, 2)):
             least, most = np.minimum(boxes[first], boxes[second]), np.maximum(boxes[first], boxes[second])
             assert (
@@ -80,7 +80,7 @@ def test_every_search_equals_brute_force(kind, swept, monkeypatch):
         rng = np.random.default_rng(seed)
         (score, boxes, values), truths = problem(kind, rng), truths_for(rng, seed % 3)
         limits, floor = Limits((3, 20), (0.6, 2)) if seed % 2 else Limits(), 0 if seed % 5 == 0 else -np.inf
-        values -= overlaps(boxes, truths).max(1, initial=0)
+        values -= iou(boxes, truths).max(1, initial=0)
         allowed = limits.allow(*(boxes[:, 2:] - boxes[:, :2]).T) & (values > floor)
         found, scores = best_boxes(score, limits, 1, truths, floor)
         assert len(found) == allowed.any()
@@ -94,4 +94,4 @@ def test_later_boxes_are_the_best_that_keep_clear():
         score, boxes, values = problem("intersection", rng)
         found, scores = best_boxes(score, Limits(overlap=0.2), 3)
         for k, value in enumerate(scores):
-            assert value == pytest.approx(values[overlaps(boxes, found[:k]).max(1, initial=0) <= 0.2].max())
+            assert value == pytest.approx(values[iou(boxes, found[:k]).max(1, initial=0) <= 0.2].max())

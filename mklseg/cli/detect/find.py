@@ -6,13 +6,13 @@ import click
 
 from mklseg.cli import options
 from mklseg.cli.detect import run
-from mklseg.files.albums import open_album
+from mklseg.files.annotations.detections import detection_table
 from mklseg.files.describing import new_describer
-from mklseg.files.detections import detection_table
-from mklseg.files.images import load_image
+from mklseg.files.images.loading import load_image
+from mklseg.files.images.sets import open_images
 from mklseg.files.streams import check_output, write_text
 from mklseg.recognition.detector import Detector
-from mklseg.recognition.matching import search_for
+from mklseg.recognition.windows.matching import search_for
 
 
 @click.command()
@@ -43,8 +43,11 @@ def command(
     Example:
       mklseg detect find photos/ --query logo.png --draw out/
     """
-    album, words = open_album(images, only, skip_bad=skip_bad), new_describer("windows").extractor.vocabularies["words"]
-    check_output(output, [query, only, *album.paths.values()])
+    image_set, words = (
+        open_images(images, only, skip_bad=skip_bad),
+        new_describer("windows").extractor.vocabularies["words"],
+    )
+    check_output(output, [query, only, *image_set.paths.values()])
     detector = Detector("query", (Path(query).stem,), search_for(load_image(Path(query)), words, min_size, most))
-    results = run.detect_all(detector, album, most, None, draw, None, False)
+    results = run.detect_all(detector, image_set, most, None, draw, None, False)
     write_text(output, detection_table(results, detector.classes, [], ["no"] * len(results), []))

@@ -6,21 +6,22 @@ from typing import Any
 import click
 
 from mklseg.cli import options
-from mklseg.errors import about, lookup
-from mklseg.files.albums import open_album
+from mklseg.files.annotations.detections import boxed_examples, labelled_examples
 from mklseg.files.config import config_path
 from mklseg.files.describing import new_describer
-from mklseg.files.detections import boxed_examples, labelled_examples
-from mklseg.files.labels import read_labels
+from mklseg.files.images.sets import open_images
 from mklseg.files.outputs import check_replaceable, write_png
 from mklseg.files.records import write_record
 from mklseg.files.segmentations import contour_weights
 from mklseg.files.streams import check_output
+from mklseg.files.tables.labels import read_labels
 from mklseg.metrics.poses import Poses
-from mklseg.recognition.bags import CUES
 from mklseg.recognition.cropping import Cropper
 from mklseg.recognition.detector import METHODS, Plan, Tools, method_for, train_detector
-from mklseg.recognition.multiplicative import Family
+from mklseg.recognition.families.multiplicative import Family
+from mklseg.recognition.regions.bags import CUES
+from mklseg.support.errors import about, lookup
+from mklseg.support.messages import note
 
 
 def shipped_tools(config: str = "detect") -> Tools:
@@ -94,13 +95,13 @@ def command(
         lookup(CUES, cue, "cue")
     check_output(output, [label_file, only, config_path(config)], binary=True)
     labels = read_labels(label_file).narrowed(only)
-    album = open_album(images, labels)
-    check_output(output, album.paths.values())
-    check_replaceable([Path(draw)] if draw else [], album.paths)
+    image_set = open_images(images, labels)
+    check_output(output, image_set.paths.values())
+    check_replaceable([Path(draw)] if draw else [], image_set.paths)
     if "positive" in method.takes:
-        examples, classes = labelled_examples(labels, album, positive)
+        examples, classes = labelled_examples(labels, image_set, positive)
     else:
-        examples, classes = boxed_examples(labels, album, plan.pose.names, plan.non_parametric, masks)
+        examples, classes = boxed_examples(labels, image_set, plan.pose.names, plan.non_parametric, masks)
     tools = shipped_tools(config)
     with about(labels.name):
         detector = train_detector(examples, classes, plan, tools)
@@ -112,12 +113,12 @@ def command(
     if isinstance(detector.stage, Family):
         facts["modes"] = detector.stage.sources
         if not pose:
-            options.note(
+            note(
                 "give a pose to these modes, then train with --pose and --non-parametric:\n" + "\n".join(facts["modes"])
             )
-    write_record(output, "detector", detector, album.hashes, facts)
+    write_record(output, "detector", detector, image_set.hashes, facts)
     if draw:
-        from mklseg.plots.detectors import drawing
+        from mklseg.reports.detectors import drawing
 
         write_png(Path(draw), drawing(detector, examples))
-    options.note(f"trained a {plan.method} detector of {', '.join(classes)} on {len(examples)} images")
+    note(f"trained a {plan.method} detector of {', '.join(classes)} on {len(examples)} images")

@@ -9,15 +9,15 @@ import numpy as np
 
 from mklseg.cli import options
 from mklseg.cli.evaluate import common
-from mklseg.cli.text import aligned, percent
-from mklseg.errors import DataError, OptionError, some
-from mklseg.files.boxes import boxed_rows
-from mklseg.files.labels import Labels
+from mklseg.files.annotations.boxes import boxed_rows
 from mklseg.files.masks import mask_path, read_object
+from mklseg.files.tables.labels import Labels
 from mklseg.metrics.boxes import PROTOCOLS, Boxes, Curve
 from mklseg.metrics.pixels import ranked_precision
 from mklseg.metrics.poses import Poses
-from mklseg.threads import each
+from mklseg.reports.text import aligned, percent
+from mklseg.support.errors import DataError, OptionError, some
+from mklseg.support.threads import each
 
 _FIGURES = {"ap": "AP", "recall_at_equal_error": "at equal error", "detection_rate": "found"}
 

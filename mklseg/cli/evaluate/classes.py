@@ -6,9 +6,9 @@ from itertools import count, takewhile
 import click
 
 from mklseg.cli.evaluate import common
-from mklseg.cli.text import aligned, percent
-from mklseg.errors import DataError, some
 from mklseg.metrics.classes import class_scores
+from mklseg.reports.text import aligned, percent
+from mklseg.support.errors import DataError, some
 
 _MOST = 10
 

@@ -6,10 +6,11 @@ from typing import Any
 import click
 
 from mklseg.cli import options
-from mklseg.cli.text import to_json
-from mklseg.errors import DataError, OptionError, some
-from mklseg.files.labels import Labels, read_labels
 from mklseg.files.streams import check_output, write_text
+from mklseg.files.tables.labels import Labels, read_labels
+from mklseg.reports.text import to_json
+from mklseg.support.errors import DataError, OptionError, some
+from mklseg.support.messages import note
 
 
 def scoring(command: Callable[..., None]) -> Callable[..., None]:
@@ -42,7 +43,7 @@ def check_seen(predicted: Labels, allowed: bool) -> dict[str, int]:
             f"{predicted.name}: training saw {len(seen)} test rows: {some(seen)}; test on others, or add --allow-seen"
         )
     if copies:
-        options.note(f"{len(copies)} test rows are copies of training rows: {some(copies)}")
+        note(f"{len(copies)} test rows are copies of training rows: {some(copies)}")
     return {"seen": len(seen), "copies": len(copies)}
 
 

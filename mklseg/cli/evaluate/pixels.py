@@ -7,14 +7,14 @@ import numpy as np
 
 from mklseg.cli import options
 from mklseg.cli.evaluate import common
-from mklseg.cli.text import aligned, percent
-from mklseg.errors import DataError
 from mklseg.files.listings import read_listing
 from mklseg.files.masks import classes_in, mask_path, read_classes
 from mklseg.files.segmentations import read_numbers
 from mklseg.files.streams import check_output
 from mklseg.metrics.pixels import confusion, pixel_scores, ranked_precision
-from mklseg.threads import imap
+from mklseg.reports.text import aligned, percent
+from mklseg.support.errors import DataError
+from mklseg.support.threads import imap
 
 
 @click.command()

@@ -6,13 +6,14 @@ import click
 
 from mklseg.cli import options
 from mklseg.cli.evaluate import common
-from mklseg.cli.text import aligned
-from mklseg.errors import DataError
 from mklseg.files.listings import read_listing
 from mklseg.files.segmentations import read_result, read_truth
 from mklseg.files.streams import check_output
 from mklseg.metrics.regions import Counts, image_counts, region_scores
-from mklseg.threads import imap
+from mklseg.reports.text import aligned
+from mklseg.support.errors import DataError
+from mklseg.support.messages import progress
+from mklseg.support.threads import imap
 
 _ROWS = {
     "boundary F": ("ods", "ois"),
@@ -48,7 +49,7 @@ def command(
         wanted = read_truth(Path(truth), name)
         return image_counts(read_result(Path(paths[name]), wanted.regions[0].shape), wanted, thresholds)
 
-    images = list(options.progress(imap(count, paths), len(paths), "image"))
+    images = list(progress(imap(count, paths), len(paths), "image"))
     for path, image in zip(paths.values(), images, strict=True):
         if len(image.rand) != len(images[0].rand):
             raise DataError(

@@ -6,10 +6,10 @@ import click
 
 from mklseg.cli import options
 from mklseg.cli.evaluate import common
-from mklseg.cli.text import aligned
-from mklseg.errors import DataError, some
-from mklseg.files.results import read_results
 from mklseg.files.streams import check_output
+from mklseg.reports.results import read_results
+from mklseg.reports.text import aligned
+from mklseg.support.errors import DataError, some
 
 
 @click.command()

@@ -4,12 +4,12 @@ import click
 import numpy as np
 
 from mklseg.cli.evaluate import common
-from mklseg.cli.text import aligned
-from mklseg.errors import DataError, OptionError, unknown
-from mklseg.files.labels import Labels
+from mklseg.files.tables.labels import Labels
 from mklseg.files.text import number
 from mklseg.files.training_rows import target_of, value_column
 from mklseg.metrics.values import roc_scores, value_scores
+from mklseg.reports.text import aligned
+from mklseg.support.errors import DataError, OptionError, unknown
 
 _NORMAL = {"normal", "inlier", "yes", "true", "positive"}
 _ODD = {"novel", "novelty", "outlier", "anomaly", "abnormal", "background", "clutter", "no", "false", "negative"}

@@ -6,16 +6,17 @@ import click
 import numpy as np
 
 from mklseg.cli import options
-from mklseg.errors import DataError, OptionError, some
-from mklseg.files.albums import open_album
-from mklseg.files.images import is_images, load_image
+from mklseg.files.images.loading import is_images, load_image
+from mklseg.files.images.sets import open_images
 from mklseg.files.outputs import check_replaceable, output_stems, write_png
 from mklseg.files.sources import read_source
 from mklseg.files.streams import check_output, write_text
-from mklseg.files.tables import Layout
+from mklseg.files.tables.features import Layout
 from mklseg.files.text import format_table
 from mklseg.grouping.fitting import FITTERS, SHAPES, edge_points
-from mklseg.threads import imap
+from mklseg.support.errors import DataError, OptionError, some
+from mklseg.support.messages import progress
+from mklseg.support.threads import imap
 
 
 def _table_points(name: str, layout: Layout) -> tuple[list[str], np.ndarray]:
@@ -87,24 +88,30 @@ def command(
     elif members:
         raise OptionError("--members is for a table of points")
     else:
-        album = open_album(source, only)
-        check_output(output, album.paths.values())
+        image_set = open_images(source, only)
+        check_output(output, image_set.paths.values())
         drawn = (
-            {n: Path(f"{s}.overlay.png") for n, s in output_stems(draw, album.paths, [source]).items()} if draw else {}
+            {n: Path(f"{s}.overlay.png") for n, s in output_stems(draw, image_set.paths, [source]).items()}
+            if draw
+            else {}
         )
-        check_replaceable(drawn.values(), album.paths)
+        check_replaceable(drawn.values(), image_set.paths)
 
         def one(name: str) -> list[dict[str, float]]:
-            image = load_image(album.paths[name])
+            image = load_image(image_set.paths[name])
             shapes, _ = fit(edge_points(image), max(0.004 * max(image.size), 1))
             if draw:
-                from mklseg.plots.pictures import with_shapes
+                from mklseg.reports.pictures import with_shapes
 
                 write_png(drawn[name], with_shapes(image, shapes))
             return shapes
 
         results = dict(
-            zip(album.paths, options.progress(imap(one, album.paths), len(album.paths), "image"), strict=True)
+            zip(
+                image_set.paths,
+                progress(imap(one, image_set.paths), len(image_set.paths), "image"),
+                strict=True,
+            )
         )
     header = ["id", "label", *kind.headings, "points"]
     rows = [

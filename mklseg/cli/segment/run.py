@@ -10,22 +10,23 @@ import numpy as np
 from PIL import Image
 
 from mklseg.cli import options
-from mklseg.errors import OptionError, about, some
-from mklseg.files.albums import Album, open_album
-from mklseg.files.images import is_images, load_image
+from mklseg.files.images.loading import is_images, load_image
+from mklseg.files.images.sets import ImageSet, open_images
 from mklseg.files.listings import listing
 from mklseg.files.outputs import check_replaceable, output_stems, write_png
 from mklseg.files.points import read_tokens
 from mklseg.files.segmentations import contour_weights, seen_by_contours, write_hierarchy, write_regions
 from mklseg.files.shards import Shard
 from mklseg.files.streams import check_output, write_text
-from mklseg.files.tables import Layout
+from mklseg.files.tables.features import Layout
 from mklseg.files.text import format_table, number
 from mklseg.grouping.methods import METHODS, Choices, Grouping, group, method_of, segment
 from mklseg.grouping.scene import SIZE, Scene
 from mklseg.grouping.tokens import CUES
-from mklseg.plots import pictures
-from mklseg.threads import imap
+from mklseg.reports import pictures
+from mklseg.support.errors import OptionError, about, some
+from mklseg.support.messages import progress
+from mklseg.support.threads import imap
 
 _USUAL_CUT = 0.3
 
@@ -39,7 +40,7 @@ def _labels(found: Grouping) -> np.ndarray:
 
 
 def _dendrogram(scene: Scene | None, found: Grouping) -> Image.Image:
-    from mklseg.plots.figures import dendrogram
+    from mklseg.reports.figures import dendrogram
 
     assert found.tree is not None
     return dendrogram(found.tree)
@@ -72,28 +73,28 @@ def _check_drawings(wanted: tuple[str, ...], possible: tuple[str, ...]) -> None:
 
 
 def _of_images(
-    album: Album, stems: dict[str, Path], choices: Choices, size: int, draw: tuple[str, ...]
+    image_set: ImageSet, stems: dict[str, Path], choices: Choices, size: int, draw: tuple[str, ...]
 ) -> dict[str, list[str]]:
     whole = choices.method == "hierarchy" and choices.regions is None and choices.threshold is None
     endings = [".npz" if whole else ".png", *(f".{name}.png" for name in draw)]
     targets = {name: [Path(f"{stem}{ending}") for ending in endings] for name, stem in stems.items()}
-    check_replaceable((path for paths in targets.values() for path in paths), album.paths)
+    check_replaceable((path for paths in targets.values() for path in paths), image_set.paths)
 
     def one(name: str) -> str:
-        scene, (path, *extras) = Scene(load_image(album.paths[name], size), contour_weights(), size), targets[name]
-        with about(album.paths[name]):
+        scene, (path, *extras) = Scene(load_image(image_set.paths[name], size), contour_weights(), size), targets[name]
+        with about(image_set.paths[name]):
             found = segment(scene, choices)
         if whole and found.tree:
-            write_hierarchy(path, found.tree, album.sizes[name])
+            write_hierarchy(path, found.tree, image_set.sizes[name])
         else:
-            write_regions(path, _labels(found), album.sizes[name])
+            write_regions(path, _labels(found), image_set.sizes[name])
         for drawing, extra in zip(draw, extras, strict=True):
             write_png(extra, DRAWINGS[drawing](scene, found))
         return str(path)
 
     return {
-        "path": list(options.progress(imap(one, stems), len(stems), "image")),
-        "seen": seen_by_contours(album.hashes),
+        "path": list(progress(imap(one, stems), len(stems), "image")),
+        "seen": seen_by_contours(image_set.hashes),
     }
 
 
@@ -189,14 +190,14 @@ def command(
             "--sigma is for tables; images take --cues" if sigma else "--model brings its own methods; drop the others"
         )
     _check_drawings(draw, ("overlay", "confidence") if model else ("overlay", "contours", *method_of(choices).draws))
-    album = open_album(source, only, None, shard, skip_bad)
-    stems = output_stems(output, album.everyone, [source])
-    stems = {name: stems[name] for name in album.paths}
+    image_set = open_images(source, only, None, shard, skip_bad)
+    stems = output_stems(output, image_set.everyone, [source])
+    stems = {name: stems[name] for name in image_set.paths}
     if model:
         from mklseg.cli.segment.labelling import label_images
 
-        columns, made = label_images(album, stems, model, draw)
+        columns, made = label_images(image_set, stems, model, draw)
     else:
-        columns, made = _of_images(album, stems, choices, size, draw), repr((choices, size))
-    chosen = len(album.paths if shard.count == 1 else album.everyone) if only else None
-    write_text("-", listing({"id": list(stems), **columns}, chosen, shard.marks("segment", made, album.everyone)))
+        columns, made = _of_images(image_set, stems, choices, size, draw), repr((choices, size))
+    chosen = len(image_set.paths if shard.count == 1 else image_set.everyone) if only else None
+    write_text("-", listing({"id": list(stems), **columns}, chosen, shard.marks("segment", made, image_set.everyone)))

@@ -5,18 +5,19 @@ from functools import partial
 import click
 
 from mklseg.cli import options
-from mklseg.errors import DataError, OptionError, about, unknown
-from mklseg.files.albums import open_album
 from mklseg.files.config import config_path
 from mklseg.files.describing import new_describer
-from mklseg.files.images import find_images, load_image
-from mklseg.files.labels import Labels, read_labels, read_list
+from mklseg.files.images.loading import find_images, load_image
+from mklseg.files.images.sets import open_images
 from mklseg.files.masks import Classes, classes_in, mask_path, read_classes
 from mklseg.files.records import write_record
 from mklseg.files.segmentations import contour_weights
 from mklseg.files.streams import check_output
-from mklseg.recognition.parsing import SIZE, Labelled, train_parser
-from mklseg.threads import each
+from mklseg.files.tables.labels import Labels, read_labels, read_list
+from mklseg.recognition.pixels.parsing import SIZE, Labelled, train_parser
+from mklseg.support.errors import DataError, OptionError, about, unknown
+from mklseg.support.messages import note
+from mklseg.support.threads import each
 
 
 def _shown(labels: Labels, classes: Classes) -> dict[str, list[int]]:
@@ -65,15 +66,17 @@ def command(
         listed = Labels(images, {"id": ids}, list(range(len(ids))))
     if not len(listed):
         raise OptionError("--labels lists every image, so none has a mask; name those that have one with --only")
-    album, others = open_album(images, listed), open_album(images, weak) if weak else None
-    paths = {name: mask_path(masks, name) for name in album.paths}
-    check_output(output, [*album.paths.values(), *paths.values()])
+    image_set, others = open_images(images, listed), open_images(images, weak) if weak else None
+    paths = {name: mask_path(masks, name) for name in image_set.paths}
+    check_output(output, [*image_set.paths.values(), *paths.values()])
     classes = read_classes(class_file) if class_file else classes_in(paths)
     examples = [
         Labelled(
-            partial(load_image, path, SIZE), partial(classes.read, paths[n], album.sizes[n]), group=album.hashes[n]
+            partial(load_image, path, SIZE),
+            partial(classes.read, paths[n], image_set.sizes[n]),
+            group=image_set.hashes[n],
         )
-        for n, path in album.paths.items()
+        for n, path in image_set.paths.items()
     ]
     each(lambda example: example.mask and example.mask().size, examples)  # a bad mask is refused before training
     if weak and others:
@@ -90,5 +93,5 @@ def command(
         parser = train_parser(examples, classes.names, classes.colours, extractor, contour_weights(), seed)
     weights = dict(zip(parser.model.report.names, parser.model.report.weights[0].tolist(), strict=True))
     facts = {"classes": classes.names, "training_images": len(examples), "weights": weights}
-    write_record(output, "parser", parser, album.hashes | (others.hashes if others else {}), facts)
-    options.note(f"learned {len(parser.known)} of {len(classes.names)} classes from {len(examples)} images")
+    write_record(output, "parser", parser, image_set.hashes | (others.hashes if others else {}), facts)
+    note(f"learned {len(parser.known)} of {len(classes.names)} classes from {len(examples)} images")

@@ -1,0 +1,1 @@
+"""Models on images in memory: what `import mklseg` offers."""

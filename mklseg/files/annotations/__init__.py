@@ -1,0 +1,1 @@
+"""Boxes and outlines in our own format and in other tools'."""

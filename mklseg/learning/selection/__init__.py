@@ -1,0 +1,1 @@
+"""Model selection: folds, leave-one-out and calibration."""

@@ -1,0 +1,1 @@
+"""The SVM dual and its solvers."""

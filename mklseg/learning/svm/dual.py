@@ -1,0 +1,124 @@
+"""The one dual problem that every loss becomes, and its solution at a fixed kernel."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from mklseg.learning.svm import smo
+
+_STEPS = 10_000_000
+
+
+@dataclass(frozen=True)
+class Dual:
+    """Maximise targetsᵀβ − ½βᵀQβ for β in [lower, upper], keeping each group's sum at that of `start`.
+
+    Variable v adds βᵥ·k(rows[v], ·) to function number `outputs[v]`. Groups are sorted. With `minus`, it adds
+    βᵥ·(k(rows[v], ·) − k(minus[v], ·)) instead, and no sum is kept.
+    """
+
+    rows: np.ndarray
+    targets: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+    start: np.ndarray
+    groups: np.ndarray
+    outputs: np.ndarray
+    functions: int = 1
+    minus: np.ndarray | None = None
+
+    @classmethod
+    def of(
+        cls,
+        rows: np.ndarray,
+        targets: np.ndarray | float,
+        lower: np.ndarray | float,
+        upper: np.ndarray | float,
+        start: np.ndarray | float = 0.0,
+        groups: np.ndarray | int = 0,
+        outputs: np.ndarray | int = 0,
+        minus: np.ndarray | None = None,
+    ) -> "Dual":
+        """Build a dual from arrays or from constants."""
+        reals = (np.full(len(rows), values, np.float64) for values in (targets, lower, upper, start))
+        rows, groups, outputs = (np.full(len(rows), values, np.uint32) for values in (rows, groups, outputs))
+        minus = None if minus is None else minus.astype(np.uint32)
+        return cls(
+            rows, next(reals), next(reals), next(reals), next(reals), groups, outputs, int(outputs.max()) + 1, minus
+        )
+
+    @cached_property
+    def edges(self) -> np.ndarray:
+        """Where each group starts, and where the last one ends."""
+        return np.concatenate([[0], np.flatnonzero(self.groups[1:] != self.groups[:-1]) + 1, [len(self.rows)]])
+
+    @cached_property
+    def unit(self) -> float:
+        """The size of the targets, which tolerances are relative to."""
+        return float(np.ptp(self.targets)) / 2 or 1.0
+
+    def coefficients(self, beta: np.ndarray, count: int) -> np.ndarray:
+        """Each function's coefficient for each of `count` training rows."""
+        totals = np.bincount(self.outputs * np.int64(count) + self.rows, beta, self.functions * count)
+        if self.minus is not None:
+            totals -= np.bincount(self.minus, beta, count)
+        return totals.reshape(self.functions, count)
+
+    def at_variables(self, values: np.ndarray) -> np.ndarray:
+        """Read functions' values, (..., functions, rows), as the variables see them."""
+        seen = values[..., self.outputs, self.rows]
+        return seen if self.minus is None else seen - values[..., 0, self.minus]
+
+    def matrix(self, kernel: np.ndarray) -> np.ndarray:
+        """Q."""
+        out = kernel.take(self.rows, 0)
+        if self.minus is not None:
+            out -= kernel.take(self.minus, 0)
+            return out.take(self.rows, 1) - out.take(self.minus, 1)
+        out = out.take(self.rows, 1)
+        return out if self.functions == 1 else out * (self.outputs[:, None] == self.outputs)
+
+    def take(self, variables: np.ndarray) -> "Dual":
+        names = ("rows", "targets", "lower", "upper", "start", "groups", "outputs", "minus")
+        return replace(
+            self, **{name: getattr(self, name)[variables] for name in names if getattr(self, name) is not None}
+        )
+
+    def compact(self) -> tuple["Dual", np.ndarray]:
+        """This dual on only the training rows that it uses, and those rows."""
+        used, inverse = np.unique(self.rows if self.minus is None else [self.rows, self.minus], return_inverse=True)
+        places = inverse.astype(np.uint32).reshape(-1, len(self.rows))
+        return replace(self, rows=places[0], minus=None if self.minus is None else places[1]), used.astype(np.int64)
+
+
+@dataclass(frozen=True)
+class Solution:
+    """`fitted` is each function's value on each training row, without the bias; `offsets` is each group's bias."""
+
+    beta: np.ndarray
+    coefficients: np.ndarray
+    fitted: np.ndarray
+    offsets: np.ndarray
+    objective: float
+    converged: bool
+
+
+def solution_of(dual: Dual, beta: np.ndarray, fitted: np.ndarray, offsets: np.ndarray, converged: bool) -> Solution:
+    coefficients = dual.coefficients(beta, fitted.shape[1])
+    objective = dual.targets @ beta - np.vdot(coefficients, fitted) / 2
+    return Solution(beta, coefficients, fitted, offsets, float(objective), converged)
+
+
+def solve(dual: Dual, kernel: np.ndarray, tolerance: float = 1e-3, start: np.ndarray | None = None) -> Solution:
+    """Solve until no pair of variables violates optimality by more than `tolerance`, from any feasible `start`."""
+    beta = (dual.start if start is None else start).copy()
+    fitted, offsets = np.zeros((dual.functions, len(kernel))), np.zeros(len(dual.edges) - 1)
+    box, tolerance = (dual.targets, dual.lower, dual.upper), tolerance * dual.unit
+    if dual.minus is None:
+        done = smo.solve_groups(
+            kernel, dual.rows, dual.outputs, dual.edges, *box, beta, fitted, offsets, tolerance, _STEPS
+        )
+    else:
+        done = smo.solve_differences(kernel, dual.rows, dual.minus, *box, beta, fitted[0], tolerance, _STEPS)
+    return solution_of(dual, beta, fitted, offsets, done)

@@ -1,1 +1,0 @@
-"""Pictures, figures and the HTML report."""

@@ -1,0 +1,1 @@
+"""Constellations of parts."""

@@ -1,0 +1,1 @@
+"""Families of detectors from multiplicative kernels."""

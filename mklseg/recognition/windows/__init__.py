@@ -1,0 +1,1 @@
+"""Detectors that score windows on a grid of cells."""

@@ -1,0 +1,1 @@
+"""Ids, joins, groups, copies, and what training saw."""

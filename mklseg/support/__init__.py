@@ -1,0 +1,1 @@
+"""Errors, threads, memory, compiled loops and box arithmetic."""

@@ -1,0 +1,27 @@
+"""How a job tells its user what it is doing. Notes go to the logger `mklseg`; the command line shows them."""
+
+import logging
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+ProgressBar = Callable[[Iterable[Any], int, str], Iterable[Any]]
+
+logger = logging.getLogger("mklseg")
+_bar: ProgressBar | None = None
+
+
+def note(message: str) -> None:
+    """Tell the user something that is no part of the result."""
+    logger.info("%s", message)
+
+
+def progress(items: Iterable[T], total: int, unit: str) -> Iterable[T]:
+    """The same items, counted off on the progress bar if there is one."""
+    return _bar(items, total, unit) if _bar else items
+
+
+def show_progress(bar: ProgressBar | None) -> None:
+    """From now on, draw progress with `bar`."""
+    global _bar
+    _bar = bar
