@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,9 +10,12 @@ from pathlib import Path
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
+from mklseg.files.images.rendering import AUTOMATIC, Rendering
 from mklseg.files.text import clean_id
 from mklseg.support.errors import DataError
 from mklseg.support.hashes import digest
+
+ImageLike = Image.Image | np.ndarray | str | os.PathLike[str]
 
 SUFFIXES = frozenset(
     [
@@ -107,9 +110,9 @@ def _formats() -> list[str]:
     return [name for name in _FORMATS if name in Image.OPEN]
 
 
-def _eight_bits(image: Image.Image) -> Image.Image:
+def _eight_bits(image: Image.Image | np.ndarray) -> Image.Image:
     """Pillow's own conversion clips deep images to white, so scale them by the depth that their values need."""
-    values = np.nan_to_num(np.asarray(image, np.float32), posinf=0, neginf=0)
+    values = np.nan_to_num(np.array(image, np.float32), posinf=0, neginf=0)
     values -= min(values.min(), 0)
     peak = float(values.max())
     full = next((top for top in (1, 255, 4095, 65535) if peak <= top), peak)
@@ -121,12 +124,31 @@ def load_image(path: Path, side: int | None = None) -> Image.Image:
     with opened(path) as file:
         if side:
             file.draft(None, (side, side))
-        image = ImageOps.exif_transpose(file)
+        return _shown(file)
+
+
+def _shown(file: Image.Image) -> Image.Image:
+    image = ImageOps.exif_transpose(file)
     if image.mode.startswith(("I", "F")):
         image = _eight_bits(image)
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image.convert("RGB")
+
+
+def as_image(item: ImageLike, rendering: Rendering = AUTOMATIC, side: int | None = None) -> Image.Image:
+    """A Pillow image, a path, or an array (height, width) or (height, width, bands), as an 8-bit RGB image."""
+    if isinstance(item, Image.Image):
+        return _shown(item)
+    if not isinstance(item, np.ndarray):
+        return load_image(Path(item), side)
+    values = item[..., 0] if item.shape[2:] == (1,) else item
+    return _shown(Image.fromarray(values) if values.dtype == np.uint8 else _eight_bits(values))
+
+
+def rendering_for(items: Sequence[ImageLike], rendering: Rendering = AUTOMATIC) -> Rendering:
+    """The rendering to train on these images with, and to store in the model."""
+    return rendering
 
 
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # twice that size is still an error

@@ -7,7 +7,8 @@ from pathlib import Path
 from PIL import Image
 
 from mklseg.files.annotations.boxes import Crops, check_inside, read_crops
-from mklseg.files.images.loading import Facts, check_image, find_images, load_image
+from mklseg.files.images.loading import Facts, as_image, check_image, find_images
+from mklseg.files.images.rendering import AUTOMATIC, Rendering
 from mklseg.files.shards import WHOLE, Shard
 from mklseg.files.tables.labels import Labels, read_list
 from mklseg.support.errors import DataError, about, some
@@ -28,17 +29,22 @@ class ImageSet:
     sizes: dict[str, tuple[int, int]]
     crops: Crops | None = None
     everyone: list[str] = field(default_factory=list)
+    rendering: Rendering = AUTOMATIC
 
     @property
     def parts(self) -> list[str]:
         return self.crops.parts if self.crops else [""]
 
+    def image(self, name: str, side: int | None = None) -> Image.Image:
+        """The whole image in 8-bit RGB. With `side`, a large JPEG may shrink, but not below that many pixels a side."""
+        return as_image(self.paths[name], self.rendering, side)
+
     def load(self, name: str, part: str, side: int, margin: float) -> Image.Image:
         from mklseg.features.picture import crop
 
         if self.crops is None:
-            return load_image(self.paths[name], side)
-        return crop(load_image(self.paths[name]), self.crops.boxes[name][part], margin)
+            return self.image(name, side)
+        return crop(self.image(name), self.crops.boxes[name][part], margin)
 
 
 def _checked(paths: dict[str, Path], skip_bad: bool) -> dict[str, Facts]:
@@ -63,6 +69,7 @@ def open_images(
     boxes: str | None = None,
     shard: Shard = WHOLE,
     skip_bad: bool = False,
+    rendering: Rendering = AUTOMATIC,
 ) -> ImageSet:
     """Find the images and check them. With `boxes` and no `only`, the boxes choose the images."""
     paths, crops = find_images(folder), read_crops(boxes) if boxes else None
@@ -82,4 +89,4 @@ def open_images(
             )
         check_inside(crops.rows, crops.corners, sizes)
         hashes = {name: digest(f"{made}{sorted(crops.boxes[name].items())}".encode()) for name, made in hashes.items()}
-    return ImageSet(folder, {name: paths[name] for name in checked}, hashes, sizes, crops, everyone)
+    return ImageSet(folder, {name: paths[name] for name in checked}, hashes, sizes, crops, everyone, rendering)
