@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -14,48 +15,111 @@ from mklseg.support.resources import bands, empty
 from mklseg.support.stored import stored
 
 
-@dataclass(frozen=True)
-class Channel:
-    """Features (rows, width) or, if `paired`, the measures (rows, columns) between rows and training rows.
+class _Dispatch(type):
+    def __call__(cls, *arguments: Any, **named: Any) -> Any:
+        if cls is not Channel:
+            return super().__call__(*arguments, **named)
+        values, form, paired, mirror, own, signature, columns, bank = _old(*arguments, **named)
+        if paired:
+            return Pairwise(values, form, mirror, signature, columns, own)
+        return Features(values, form, mirror, signature, columns, bank)
 
-    `mirror` is the features' mirror, or the measures against mirrored columns. `own` is each row's measure with
-    itself, where that is known. Channels with equal `signature` were made in the same way.
+
+def _old(
+    values: Any,
+    form: Any = None,
+    paired: Any = False,
+    mirror: Any = None,
+    own: Any = None,
+    signature: Any = "",
+    columns: Any = (),
+    bank: Any = None,
+) -> Any:
+    return values, form or Form(), paired, mirror, own, signature, columns, bank
+
+
+@dataclass(frozen=True)
+class Channel(metaclass=_Dispatch):
+    """One view of some rows: either `Features` or `Pairwise`.
+
+    Channels with equal `signature` were made in the same way. `columns` are the headings of the table, if any, that
+    the channel came from.
     """
 
     values: np.ndarray
     form: Form = field(default_factory=Form)
-    paired: bool = False
     mirror: np.ndarray | None = None
-    own: np.ndarray | None = None
     signature: str = ""
-    columns: tuple[str, ...] = ()  # a table's headings
-    bank: Bank | None = None
+    columns: tuple[str, ...] = ()
 
-    def take(self, rows: np.ndarray | slice, columns: np.ndarray | None = None) -> "Channel":
-        """Some rows and, if paired, some columns."""
-        if not self.paired:
-            return replace(self, values=block(self.values, rows, None))
-        mirror = None if self.mirror is None else block(self.mirror, rows, columns)
-        own = None if self.own is None else self.own[rows]
-        return replace(self, values=block(self.values, rows, columns), mirror=mirror, own=own)
+    def take(self, rows: np.ndarray | slice, columns: np.ndarray | None = None) -> Self:
+        """These rows and, of a pairwise matrix, these columns."""
+        raise NotImplementedError
+
+    def forms(self, name: str) -> dict[str, Form]:
+        """The channel's kernels by name."""
+        return {name: self.form}
+
+
+@dataclass(frozen=True)
+class Features(Channel):
+    """A vector for each row: `values` is (rows, width).
+
+    `mirror`, (width,), is the signed permutation that turns a row into its mirror image's. A `bank` gives the channel
+    many kernels in place of `form`.
+    """
+
+    bank: Bank | None = None
+    paired: ClassVar[bool] = False
+    own: ClassVar[None] = None
+
+    def take(self, rows: np.ndarray | slice, columns: np.ndarray | None = None) -> Self:
+        """These rows. Features have no training columns to choose among."""
+        return replace(self, values=block(self.values, rows, None))
 
     @cached_property
     def needs_fitting(self) -> bool:
         """Whether the measure depends on the training rows, so that the channel must travel as features."""
-        if self.paired:
-            return False
-        return (
-            self.form.scale != "none" or bool(self.bank) or (bool(self.columns) and bool(np.isnan(self.values).any()))
-        )
+        if self.form.scale != "none" or self.bank:
+            return True
+        return bool(self.columns) and bool(np.isnan(self.values).any())
+
+    @property
+    def column_names(self) -> list[str]:
+        """A distinct name for each column: its heading, or else its place from 0."""
+        width = self.values.shape[1]
+        if len(set(self.columns)) == width:
+            return list(self.columns)
+        return [str(place) for place in range(width)]
 
     def forms(self, name: str) -> dict[str, Form]:
         """The channel's kernels by name. A bank skips columns that never vary."""
         if not self.bank:
             return {name: self.form}
+        names = self.column_names
         varying = np.flatnonzero(fit_scaling(self.values, "standard").factors)
-        headings = self.columns if len(set(self.columns)) == self.values.shape[1] else range(self.values.shape[1])
-        columns = {int(place): str(headings[place]) for place in varying}
+        columns = {int(place): names[place] for place in varying}
         return {f"{name}.{part}": form for part, form in self.bank.forms(columns).items()}
+
+
+@dataclass(frozen=True)
+class Pairwise(Channel):
+    """The measures between rows and training rows: `values` is (rows, training rows).
+
+    `mirror`, of the same shape, holds the measures against the training rows' mirror images. `own`, (rows,), is each
+    row's measure with itself, where that is known.
+    """
+
+    own: np.ndarray | None = None
+    paired: ClassVar[bool] = True
+    bank: ClassVar[None] = None
+    needs_fitting: ClassVar[bool] = False
+
+    def take(self, rows: np.ndarray | slice, columns: np.ndarray | None = None) -> Self:
+        """These rows, and these columns or all."""
+        mirror = None if self.mirror is None else block(self.mirror, rows, columns)
+        own = None if self.own is None else self.own[rows]
+        return replace(self, values=block(self.values, rows, columns), mirror=mirror, own=own)
 
 
 def block(matrix: np.ndarray, rows: np.ndarray | slice, columns: np.ndarray | None) -> np.ndarray:
@@ -73,7 +137,7 @@ def block(matrix: np.ndarray, rows: np.ndarray | slice, columns: np.ndarray | No
     return out
 
 
-def measured(channel: Channel, others: np.ndarray | None = None, mirrored: bool = True) -> Channel:
+def measured(channel: Features, others: np.ndarray | None = None, mirrored: bool = True) -> Pairwise:
     """Compare a channel's features with the features `others`, or with themselves."""
     x, measure = channel.values, channel.form.measure
     if channel.form.variables:
@@ -85,7 +149,7 @@ def measured(channel: Channel, others: np.ndarray | None = None, mirrored: bool 
         raise DataError(f"has negative values, but the {channel.form.kernel} kernel is for histograms; use rbf")
     mirror = pairwise(measure, x, others, channel.mirror) if mirrored and channel.mirror is not None else None
     values, own = pairwise(measure, x, others), None if measure.distance else self_values(measure, x)
-    return replace(channel, values=values, paired=True, mirror=mirror, own=own)
+    return Pairwise(values, channel.form, mirror, channel.signature, channel.columns, own)
 
 
 def fit_scalings(channels: Mapping[str, Channel]) -> dict[str, Scaling]:

@@ -1,7 +1,7 @@
 """The options of training, and which of them go together."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -235,3 +235,8 @@ class Options:
         if self.penalty == "elastic-net":
             return penalties.ElasticNet(sigma, 0.5 if self.ratio is None else self.ratio)
         return penalties.Logarithm(sigma, 1.0) if self.penalty == "log" else self._gaussian(sigma, names)
+
+
+def training_options(**flags: Any) -> Options:
+    """The options that `mklseg train-mkl` would take from these flags, such as `combine="tuned-sum", C=3.0`."""
+    return Options(**flags).checked()
