@@ -25,7 +25,16 @@ COMMANDS = {
     "report": "Show results on one HTML page, or as tables.",
     "inspect": "Describe any file of ours.",
 }
+_PROGRAM = "program"  # the context of a command that has its process to itself
 _PATHS = re.compile("FILE|DIR|LIST|PATH|BOXES|FEATURES|IMAGE|npz")
+
+
+def _message(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    if isinstance(error, MemoryError):
+        return f"out of memory: {error}".removesuffix(": ")
+    return str(error)
 
 
 class Command(click.Command):
@@ -35,16 +44,14 @@ class Command(click.Command):
         from mklseg.cli import terminal
         from mklseg.support.errors import DataError, OptionError
 
-        terminal.connect()
+        terminal.connect(whole_process=ctx.obj == _PROGRAM)
         try:
             return super().invoke(ctx)
         except BrokenPipeError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             ctx.exit(0)
         except (DataError, OptionError, OSError, MemoryError) as error:
-            named = isinstance(error, OSError) and error.filename
-            message = f"{error.filename}: {error.strerror}" if named else str(error)  # type: ignore[union-attr]
-            click.echo(f"Error: {message}", err=True)
+            click.echo(f"Error: {_message(error)}", err=True)
             ctx.exit(2 if isinstance(error, OptionError) else 1)
 
 
@@ -53,7 +60,8 @@ class Commands(Command, click.Group):
 
     def __init__(self, *arguments: Any, package: str, summaries: dict[str, str], **rest: Any) -> None:
         super().__init__(*arguments, **rest)
-        self.package, self.summaries = package, summaries
+        self.package = package
+        self.summaries = summaries
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.summaries)
@@ -86,7 +94,7 @@ def run() -> None:
     """The program: `main`, in a process that is set up for short runs over large arrays."""
     gc.set_threshold(100_000)  # imports make many objects and no garbage
     atexit.register(gc.freeze)
-    main(prog_name="mklseg")
+    main(prog_name="mklseg", obj=_PROGRAM)
 
 
 @click.group(

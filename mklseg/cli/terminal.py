@@ -29,10 +29,12 @@ def _show_warning(message: Warning | str, *place: Any, **more: Any) -> None:
     click.echo(f"Warning: {message}", err=True)
 
 
-def connect() -> None:
+def connect(whole_process: bool) -> None:
     """Send this process's messages to the terminal. A bar is drawn only where a person sees it."""
     messages.logger.addHandler(_HANDLER)
     messages.logger.setLevel(logging.INFO)
     messages.logger.propagate = False
     messages.show_progress(_bar if sys.stderr.isatty() else None)
     warnings.showwarning = _show_warning
+    if whole_process:
+        messages.announce_compiling()

@@ -9,6 +9,7 @@ ProgressBar = Callable[[Iterable[Any], int, str], Iterable[Any]]
 
 logger = logging.getLogger("mklseg")
 _bar: ProgressBar | None = None
+_compiling_is_news = False
 
 
 def note(message: str) -> None:
@@ -25,3 +26,17 @@ def show_progress(bar: ProgressBar | None) -> None:
     """From now on, draw progress with `bar`."""
     global _bar
     _bar = bar
+
+
+def announce_compiling() -> None:
+    """Have this process say so, once, if it must compile."""
+    global _compiling_is_news
+    _compiling_is_news = True
+
+
+def note_compiling() -> None:
+    """Explain the pause that follows, if that is wanted and has not been done."""
+    global _compiling_is_news
+    if _compiling_is_news:
+        _compiling_is_news = False
+        note("compiling loops for this processor; later runs load them")

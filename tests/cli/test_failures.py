@@ -12,6 +12,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+COMPILING = "compiling loops for this processor; later runs load them\n"
+
 
 def start(line, **more):
     return subprocess.Popen(
@@ -82,7 +84,7 @@ def test_cold_starts_together_without_a_home(run, writable):
     environment |= {"NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator"}
     count = 20 if writable else 1
     for process in [start(f"kernels x.npy --kernel intersection -o {k}.npz", env=environment) for k in range(count)]:
-        assert process.communicate()[1] == "" and process.returncode == 0
+        assert process.communicate()[1] in ("", COMPILING) and process.returncode == 0
     assert start("kernels x.npy --kernel intersection -o warm.npz", env=environment).wait() == 0
     for name in [*range(count), "warm"]:
         assert np.allclose(np.load(f"{name}.npz")["x"], np.minimum(x[:, None], x).sum(2))
