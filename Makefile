@@ -89,11 +89,8 @@ bench: $(READY)
 # Here DATA is the folder of all data sets. `make reproduce-NAME` makes one part's figures again.
 figures = $(BIN)/python -m benchmarks --data "$$DATA" $(BENCH)
 reproduce: $(READY)
-	@$(MAKE) -j1 $$(for name in $$($(figures) --list); do echo runs/bench/$$name.figures; done)
-	@$(figures) --table | tee runs/bench/table.md
-
-runs/bench/%.figures:
-	@$(MAKE) reproduce-$*
+	$(BIN)/python -m pip install --quiet --editable '.[bench]'
+	$(figures) --missing
 
 reproduce-%: $(READY)
 	$(BIN)/python -m pip install --quiet --editable '.[bench]'
