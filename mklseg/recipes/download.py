@@ -31,6 +31,18 @@ def _fetch(url: str, checksum: str, file: BufferedRandom) -> None:
         raise DataError(f"{url}: the checksum is {found}, not {checksum}; the download is damaged, so try again")
 
 
+def _unpack(archive: tarfile.TarFile, folder: Path) -> None:
+    """Copy out the plain files. Python has no safe `extractall` before 3.11.4."""
+    for member in archive:
+        target = (folder / member.name).resolve()
+        if not member.isfile() or not target.is_relative_to(folder.resolve()):
+            continue
+        content = archive.extractfile(member)
+        assert content is not None
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.write_bytes(content.read())
+
+
 @click.command(cls=Command)
 @click.argument("folder", type=click.Path(path_type=Path))
 @click.option("--url", default=URL)
@@ -47,7 +59,7 @@ def main(folder: Path, url: str, checksum: str) -> None:
             zipfile.ZipFile(file) as outer,
             tarfile.open(fileobj=outer.open(f"caltech-101/{_IMAGES}.tar.gz"), mode="r|gz") as inner,
         ):
-            inner.extractall(work, filter="data")
+            _unpack(inner, Path(work))
         Path(work, _IMAGES).rename(folder)
 
 

@@ -3,6 +3,7 @@
 import os
 import shlex
 import subprocess
+from dataclasses import dataclass
 from pathlib import Path
 
 import click
@@ -13,11 +14,27 @@ from mklseg.support.errors import DataError
 from mklseg.support.messages import note
 
 
+@dataclass(frozen=True)
+class _Job:
+    """`cluster` is empty unless `sbatch --clusters` sent the job elsewhere."""
+
+    number: str
+    cluster: str
+
+    @classmethod
+    def parse(cls, line: str) -> "_Job":
+        number, _, cluster = line.partition(";")
+        return cls(number, cluster)
+
+    @property
+    def place(self) -> list[str]:
+        """The option by which Slurm's commands reach this job."""
+        return [f"--clusters={self.cluster}"] if self.cluster else []
+
+
 def _done(step: str, task: int) -> bool:
-    return (
-        subprocess.run(["make", "--question", "task", f"STEP={step}", f"TASK={task}"], capture_output=True).returncode
-        == 0
-    )
+    question = ["make", "--question", "task", f"STEP={step}", f"TASK={task}"]
+    return subprocess.run(question, capture_output=True).returncode == 0
 
 
 def _slurm(*command: str) -> str:
@@ -27,6 +44,31 @@ def _slurm(*command: str) -> str:
     return done.stdout.strip()
 
 
+def _refuse_if_queued(record: Path) -> None:
+    jobs = [_Job.parse(line) for line in record.read_text().split()] if record.exists() else []
+    if not jobs:
+        return
+    queued = _slurm("squeue", "--me", "-h", "-o", "%F", *jobs[0].place).split()
+    if busy := [job.number for job in jobs if job.number in queued]:
+        cancel = shlex.join(["scancel", *jobs[0].place, *busy])
+        raise DataError(f"jobs of this experiment are still queued; wait, or run: {cancel}")
+
+
+def _keep_only_variables() -> None:
+    """Make's variables must reach the jobs, but its job server cannot."""
+    _, dashes, variables = os.environ.get("MAKEFLAGS", "").partition("-- ")
+    os.environ["MAKEFLAGS"] = dashes + variables
+
+
+def _submit(step: str, tasks: list[str], folder: Path, options: list[str], after: _Job | None) -> str:
+    logs = str(folder).replace("%", "%%")
+    options = [*options, f"--job-name=mklseg-{step}", f"--output={logs}/{step}-%a.log", f"--array={','.join(tasks)}"]
+    if after:  # a job can wait only for one on its own cluster
+        options += [*after.place, f"--dependency=afterok:{after.number}", "--kill-on-invalid-dep=yes"]
+    script = f"exec make task STEP={step} TASK=$SLURM_ARRAY_TASK_ID"
+    return _slurm("sbatch", "--parsable", "--export=ALL", *options, "--wrap", script)
+
+
 @click.command(cls=Command)
 @click.argument("folder", type=click.Path(path_type=Path))
 @click.argument("steps", metavar="STEP:TASKS...", nargs=-1)
@@ -34,46 +76,27 @@ def _slurm(*command: str) -> str:
 @click.option("--wait", is_flag=True, help="Return only when the last job has ended.")
 def main(folder: Path, steps: tuple[str, ...], sbatch: str, wait: bool) -> None:
     """Run from the Makefile, whose variables reach the jobs through the environment. FOLDER gets the logs."""
-    record, jobs = folder / "jobs", list[str]()
-    if record.exists() and (
-        busy := set(record.read_text().split()) & set(_slurm("squeue", "--me", "-h", "-o", "%F").split())
-    ):
-        raise DataError(f"jobs of this experiment are still queued; wait, or run: scancel {' '.join(sorted(busy))}")
+    record = folder / "jobs"
+    _refuse_if_queued(record)
     folder.mkdir(parents=True, exist_ok=True)
-    flags = os.environ.get("MAKEFLAGS", "")
-    os.environ["MAKEFLAGS"] = (
-        flags[flags.find("-- ") :] if "-- " in flags else ""
-    )  # the variables, without the job server
-    for step, _, count in (entry.partition(":") for entry in steps):
-        if not (tasks := [str(task) for task in range(1, int(count) + 1) if not _done(step, task)]):
-            continue
-        after = [f"--dependency=afterok:{jobs[-1]}", "--kill-on-invalid-dep=yes"] if jobs else []
-        names = [
-            f"--job-name=mklseg-{step}",
-            f"--output={str(folder).replace('%', '%%')}/{step}-%a.log",
-            f"--array={','.join(tasks)}",
-        ]
-        script = f"exec make task STEP={step} TASK=$SLURM_ARRAY_TASK_ID"
-        jobs.append(
-            _slurm(
-                "sbatch", "--parsable", "--export=ALL", *shlex.split(sbatch), *names, *after, "--wrap", script
-            ).split(";")[0]
-        )
-        write_text(str(record), "\n".join(jobs))
-        note(f"job {jobs[-1]}: {step}, tasks {', '.join(tasks)}")
-    if not jobs:
+    _keep_only_variables()
+    options = shlex.split(sbatch)
+    submitted: list[str] = []
+    last = None
+    for entry in steps:
+        step, _, count = entry.partition(":")
+        tasks = [str(task) for task in range(1, int(count) + 1) if not _done(step, task)]
+        if tasks:
+            submitted.append(_submit(step, tasks, folder, options, last))
+            write_text(str(record), "\n".join(submitted))
+            last = _Job.parse(submitted[-1])
+            note(f"job {last.number}: {step}, tasks {', '.join(tasks)}")
+    if last is None:
         note("nothing is missing")
     elif wait:
-        _slurm(
-            "sbatch",
-            "--wait",
-            *shlex.split(sbatch),
-            f"--dependency=afterany:{jobs[-1]}",
-            "--output=/dev/null",
-            "--wrap",
-            "true",
-        )
-        if not _done(steps[-1].partition(":")[0], 1):
+        after = [*last.place, f"--dependency=afterany:{last.number}"]
+        _slurm("sbatch", "--wait", *options, *after, "--output=/dev/null", "--wrap", "true")
+        if not _done(step, 1):
             raise DataError(f"a task failed; see {folder}, then submit again")
 
 
