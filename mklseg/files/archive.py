@@ -1,25 +1,24 @@
 """Self-describing `.npz` archives: written as a stream, and read through one memory map."""
 
 import json
-import math
 import mmap
+import os
 import struct
 import zipfile
-import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from tokenize import TokenError
 from typing import IO, Any
 
 import numpy as np
 from numpy.lib import format as npy
 
 from mklseg.files import version1
+from mklseg.files.members import Members, damage_in, npy_array
 from mklseg.files.streams import reading, shown, writing
 from mklseg.support.errors import DataError
-from mklseg.support.resources import require
+from mklseg.support.resources import mapping
 
 VERSION = 2
 RESERVED = ("meta", "ids", "hashes", "columns", "column_hashes")  # members that are not channels
@@ -34,7 +33,6 @@ _MAKERS = {
     "parser": "segment train",
     "detector": "detect train",
 }
-_DAMAGE = (zipfile.BadZipFile, zlib.error, struct.error, TokenError, EOFError, NotImplementedError, RuntimeError)
 
 
 class Writer:
@@ -48,7 +46,8 @@ class Writer:
         """Open a member for its bytes in C order."""
         assert self._archive.fp is not None
         info = zipfile.ZipInfo(f"{name}.npy")
-        info.compress_type, info._compresslevel = self._archive.compression, 1  # type: ignore[attr-defined]
+        info.compress_type = self._archive.compression
+        info._compresslevel = 1  # type: ignore[attr-defined]
         # 30 bytes of header, the name, our padding field's own 4 bytes and the ZIP64 field's 20 precede the data.
         padding = -(self._archive.fp.tell() + 30 + len(info.filename.encode()) + 24) % _ALIGNMENT
         info.extra = struct.pack("<HH", 0x6B6D, padding) + bytes(padding)
@@ -58,15 +57,18 @@ class Writer:
             yield file
 
     def add(self, name: str, values: Any) -> None:
+        """Add one array."""
         array = np.asarray(values, order="C")
         with self.member(name, array.shape, array.dtype) as file:
             file.write(array.reshape(-1).view(np.uint8).data)
 
     def add_mapping(self, name: str, pairs: Mapping[str, str]) -> None:
+        """Add pairs of strings, which `Archive.mapping` reads back."""
         if pairs:
             self.add(f"record/{name}", list(pairs.items()))
 
     def update(self, arrays: Mapping[str, Any]) -> None:
+        """Add several arrays, by name."""
         for name, values in arrays.items():
             self.add(name, values)
 
@@ -90,11 +92,12 @@ class Archive:
     """Named arrays from a file. Other people's `.npz`, `.npy` and `.mat` files have the kind "arrays"."""
 
     name: str
-    arrays: dict[str, np.ndarray]
+    arrays: Mapping[str, np.ndarray]
     meta: dict[str, Any]
 
     @property
     def kind(self) -> str:
+        """What the archive holds, such as "features" or "model"."""
         return self.meta.get("kind", "arrays")
 
     def __getitem__(self, member: str) -> np.ndarray:
@@ -105,13 +108,14 @@ class Archive:
     def under(self, folder: str) -> dict[str, np.ndarray]:
         """The members in `folder`, by the rest of their names."""
         prefix = folder + "/"
-        return {name.removeprefix(prefix): array for name, array in self.arrays.items() if name.startswith(prefix)}
+        return {name.removeprefix(prefix): self.arrays[name] for name in self.arrays if name.startswith(prefix)}
 
     def mapping(self, member: str) -> dict[str, str]:
         """Pairs of strings that `Writer.add_mapping` wrote, if any."""
         return dict(self.arrays[f"record/{member}"].tolist()) if f"record/{member}" in self.arrays else {}
 
     def require(self, *kinds: str) -> "Archive":
+        """This archive, once it is sure to be of one of these kinds."""
         if self.kind not in kinds:
             wanted = " or ".join(kind for kind in kinds if kind in _MAKERS)
             found = f"is a {self.kind} archive" if self.kind != "arrays" else "was not written by mklseg"
@@ -119,35 +123,7 @@ class Archive:
         return self
 
 
-def _mapped(file: IO[bytes], memory: mmap.mmap) -> np.ndarray | None:
-    """The `.npy` array at the file's position, without copying it; None if it holds Python objects."""
-    read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
-    shape, fortran, dtype = read_header(file)
-    if dtype.hasobject:
-        return None
-    return np.frombuffer(memory, dtype, math.prod(shape), file.tell()).reshape(shape, order="F" if fortran else "C")
-
-
-def _members(file: IO[bytes], memory: mmap.mmap) -> dict[str, np.ndarray | None]:
-    arrays: dict[str, np.ndarray | None] = {}
-    with zipfile.ZipFile(file) as archive:
-        if min((info.header_offset for info in archive.infolist()), default=0) > 0:
-            raise ValueError("it is several archives laid end to end")
-        packed = sum(info.file_size for info in archive.infolist() if info.compress_type != zipfile.ZIP_STORED)
-        require("unpacking it", "save it without compression", memory=packed)
-        for info in archive.infolist():
-            if not info.filename.endswith(".npy"):
-                continue
-            with archive.open(info) as member:  # opening checks the member's own header
-                if info.compress_type != zipfile.ZIP_STORED:
-                    arrays[info.filename[:-4]] = npy.read_array(member)
-                    continue
-            file.seek(info.header_offset + 30 + sum(struct.unpack_from("<HH", memory, info.header_offset + 26)))
-            arrays[info.filename[:-4]] = _mapped(file, memory)
-    return arrays
-
-
-def _matlab(file: IO[bytes]) -> dict[str, np.ndarray | None]:
+def _matlab(file: IO[bytes]) -> dict[str, np.ndarray]:
     from scipy.io import loadmat
 
     if b"MATLAB 7.3" in file.read(16):
@@ -167,39 +143,43 @@ def is_archive(file: IO[bytes]) -> bool:
     return start.startswith((b"PK\x03\x04", b"PK\x05\x06", npy.MAGIC_PREFIX, b"MATLAB 5.0", b"MATLAB 7.3"))
 
 
+def _our_meta(members: Members) -> dict[str, Any] | None:
+    """The `meta` of an archive that mklseg wrote. Other people's may have a member of that name too."""
+    text = str(members.get("meta", ""))
+    try:
+        meta = json.loads(text)
+        return meta if meta["kind"] in _MAKERS and isinstance(meta["version"], int) else None
+    except (KeyError, TypeError, ValueError):
+        return None
+
+
+def _from_members(members: Members, name: str) -> Archive:
+    meta = _our_meta(members)
+    if meta is None:
+        return Archive(name, dict(members), {})
+    if meta["version"] > VERSION:
+        raise DataError(f"{name}: has format version {meta['version']}, newer than this mklseg reads; upgrade mklseg")
+    members.remove("meta")
+    if meta["version"] == 1:
+        try:
+            meta = version1.migrated(meta, members)
+        except (KeyError, TypeError, AttributeError, RecursionError) as error:
+            raise DataError(f"{name}: is damaged ({error!r}); make or copy it again") from None
+    return Archive(name, members, meta)
+
+
 def archive_from(file: IO[bytes], name: str) -> Archive:
     """Read an open file. The arrays stay valid after it is closed."""
     if not is_archive(file):
         raise DataError(f"{shown(name)}: is not an .npz, .npy or .mat file; check the order of the arguments")
-    memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    try:
-        if memory[:2] == b"PK":
-            found = _members(file, memory)
-        else:
-            found = _matlab(file) if memory[:1] == b"M" else {Path(name).stem: _mapped(file, memory)}
-    except DataError as error:
-        raise DataError(f"{shown(name)}: {error}") from None
-    except (*_DAMAGE, ValueError, OSError) as error:
-        raise DataError(f"{shown(name)}: is truncated or damaged ({error}); make or copy it again") from None
-    arrays = {key: array for key, array in found.items() if array is not None}
-    if pickled := found.keys() - arrays.keys():
-        raise DataError(f"{shown(name)}: {min(pickled)!r} holds Python objects; save it as plain numbers or strings")
-    try:
-        meta = json.loads(str(arrays["meta"]))
-        version = meta["version"] if meta["kind"] in _MAKERS else None
-    except (KeyError, TypeError, ValueError):
-        version = None
-    if version is None:
-        return Archive(shown(name), arrays, {})
-    if version > VERSION:
-        raise DataError(f"{shown(name)}: has format version {version}, newer than this mklseg reads; upgrade mklseg")
-    del arrays["meta"]
-    if version == 1:
-        try:
-            meta = version1.migrated(meta, arrays)
-        except (KeyError, TypeError, AttributeError, ValueError, RecursionError) as error:
-            raise DataError(f"{shown(name)}: is damaged ({error!r}); make or copy it again") from None
-    return Archive(shown(name), arrays, meta)
+    with mapping(os.fstat(file.fileno()).st_size):
+        memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    if memory[:2] == b"PK":
+        return _from_members(Members(file, memory, shown(name)), shown(name))
+    stem = Path(name).stem
+    with damage_in(shown(name)):
+        arrays = _matlab(file) if memory[:1] == b"M" else {stem: npy_array(memoryview(memory), stem)}
+    return Archive(shown(name), arrays, {})
 
 
 def read_archive(name: str) -> Archive:

@@ -1,18 +1,21 @@
 """Opens inputs and outputs by name. `-` is a standard stream, and an output file appears whole or not at all."""
 
 import errno
+import io
 import os
+import re
 import secrets
 import shutil
+import stat
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from mklseg.support.errors import DataError, OptionError
-from mklseg.support.resources import spill_beside
+from mklseg.support.resources import spill_into
 
 
 def shown(name: str) -> str:
@@ -20,9 +23,28 @@ def shown(name: str) -> str:
     return "standard input" if name == "-" else name
 
 
+def _descriptor(name: str, standard: int) -> int | None:
+    """The open file that `name` stands for, such as 1 for /dev/stdout. `-` is the `standard` one."""
+    if numbered := re.fullmatch(r"/(?:dev|proc/self)/fd/(\d+)", name):
+        return int(numbered[1])
+    return {"-": standard, "/dev/stdin": 0, "/dev/stdout": 1, "/dev/stderr": 2}.get(name)
+
+
 def is_stream(name: str) -> bool:
-    """Whether `name` is a pipe or a device, such as /dev/null, which is read or written in place."""
-    return name == "-" or (os.path.exists(name) and not os.path.isfile(name) and not os.path.isdir(name))
+    """Whether `name` is an open file, a pipe or a device, such as /dev/null, which is read or written in place."""
+    if _descriptor(name, 0) is not None:
+        return True
+    return os.path.exists(name) and not os.path.isfile(name) and not os.path.isdir(name)
+
+
+def _identity(name: str, standard: int) -> tuple[int, int] | None:
+    """What tells the regular file behind `name` from all others, through links and redirections."""
+    descriptor = _descriptor(name, standard)
+    try:
+        facts = os.stat(name if descriptor is None else descriptor)
+    except (OSError, ValueError):
+        return None
+    return (facts.st_dev, facts.st_ino) if stat.S_ISREG(facts.st_mode) else None
 
 
 @contextmanager
@@ -43,21 +65,22 @@ def reading(name: str) -> Iterator[IO[bytes]]:
 
 def check_output(name: str, inputs: Iterable[str | os.PathLike[str] | None] = (), binary: bool = False) -> None:
     """Refuse, before any work, an output that cannot be written or that would replace an input."""
-    spill_beside(name)
-    if name == "-":
-        if binary and sys.stdout.isatty():
-            raise OptionError("the output is binary: name a file with -o, or pipe it")
-        return
+    if name == "-" and binary and sys.stdout.isatty():
+        raise OptionError("the output is binary: name a file with -o, or pipe it")
+    existing = _identity(name, 1)
+    if existing and any(_identity(os.fspath(path), 0) == existing for path in inputs if path):
+        subject = "standard output" if name == "-" else name
+        raise OptionError(f"{subject}: is also an input; choose another output")
     if is_stream(name):
+        spill_into(None)
         return
     target = Path(name).resolve()
     if target.is_dir():
         raise OptionError(f"{name}: is a folder; -o takes a file name")
-    if target.exists() and any(path and os.path.exists(path) and target.samefile(path) for path in inputs):
-        raise OptionError(f"{name}: is also an input; choose another output")
     folder = next(parent for parent in target.parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise DataError(f"{name}: cannot write in {folder}; choose another output")
+    spill_into(folder)
 
 
 def scratch(output: str) -> IO[bytes]:
@@ -71,11 +94,41 @@ def _folder(name: str) -> Path:
     return folder
 
 
+class _Appended(io.BufferedWriter):
+    """A file that was opened with `>>`. Every write lands at its end, so no writer may go back to mend a header."""
+
+    def seekable(self) -> bool:
+        return False
+
+    def seek(self, *where: Any) -> int:
+        raise io.UnsupportedOperation("seek")
+
+    def tell(self) -> int:
+        raise io.UnsupportedOperation("tell")
+
+
+def _appends(descriptor: int) -> bool:
+    if sys.platform == "win32":
+        return True
+    import fcntl
+
+    return bool(fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_APPEND)
+
+
+def _open_stream(name: str) -> IO[bytes]:
+    """Write through a descriptor that is open already: opening its name again would empty a redirected file."""
+    descriptor = _descriptor(name, 1)
+    if descriptor is None:
+        return open(name, "wb")
+    raw = io.FileIO(descriptor, "w", closefd=False)
+    return _Appended(raw) if _appends(descriptor) else io.BufferedWriter(raw)
+
+
 @contextmanager
 def writing(name: str) -> Iterator[IO[bytes]]:
     """Open an output. A file is written under another name and renamed once it is complete."""
     if is_stream(name):
-        with open(1 if name == "-" else name, "wb", closefd=name != "-") as stream:
+        with _open_stream(name) as stream:
             yield stream
         return
     partial = _folder(name) / f".mklseg-{secrets.token_hex(6)}.partial"

@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
 
-from mklseg.support.resources import allowed_cores
+from mklseg.support.limits import allowed_cores
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -18,7 +18,7 @@ def test_an_archive_is_plain_aligned_and_mapped(tmp_path):
     archive = read_archive(path)
     assert (np.load(path)["größe"] == values).all() and (archive["größe"] == values).all()
     assert archive["größe"].ctypes.data % 64 == 0 and not archive["größe"].flags.owndata
-    assert archive.meta == {"kind": "features", "version": 1, "note": "é"}
+    assert archive.meta == {"kind": "features", "version": 2, "note": "é"}
 
 
 def test_damaged_archives_are_refused(tmp_path):
