@@ -10,6 +10,7 @@ from mklseg.recognition.constellation.model import Constellation
 from mklseg.recognition.detector import Detector
 from mklseg.recognition.examples import Detections, Example
 from mklseg.recognition.regions.voting import Voters
+from mklseg.recognition.stages import Sketch
 from mklseg.reports.pictures import COLOURS, grey, sheet, with_boxes, with_shapes
 
 _ZOOM, _SIDE = 4, 480
@@ -68,3 +69,14 @@ def drawing(detector: Detector, examples: Sequence[Example]) -> Image.Image:
     return sheet(
         _constellation(detector.stage) + [with_detections(i, detector.detect(i), detector.classes) for i in shown]
     )
+
+
+def sketch_sheet(sketches: Sequence[Sketch]) -> Image.Image:
+    """The sketches side by side, with each box and curve in a colour of its own."""
+    tiles = []
+    for sketch in sketches:
+        tile = with_boxes(sketch.image, sketch.boxes, sketch.captions, range(len(sketch.boxes)))
+        for place, curve in enumerate(sketch.curves):
+            ImageDraw.Draw(tile).line(curve.ravel().tolist(), COLOURS[place % len(COLOURS)], 3)
+        tiles.append(tile)
+    return sheet(tiles)

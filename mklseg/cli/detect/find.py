@@ -1,18 +1,12 @@
 """`mklseg detect find`."""
 
-from pathlib import Path
-
 import click
 
-from mklseg.cli import options
+from mklseg.cli import image_options, options
 from mklseg.cli.detect import run
-from mklseg.files.annotations.detections import detection_table
-from mklseg.files.describing import new_describer
-from mklseg.files.images.loading import load_image
-from mklseg.files.images.sets import open_images
-from mklseg.files.streams import check_output, write_text
-from mklseg.recognition.detector import Detector
-from mklseg.recognition.windows.matching import search_for
+from mklseg.files.images.rendering import Rendering
+from mklseg.jobs.detect.find import find
+from mklseg.jobs.detect.run import Outputs, Selection
 
 
 @click.command()
@@ -23,6 +17,7 @@ from mklseg.recognition.windows.matching import search_for
     "--min-size", type=click.FloatRange(8), help="The root of the least area to seek.  [default: half the patch]"
 )
 @run.draw
+@image_options.rendering
 @options.only
 @options.skip_bad
 @options.threads
@@ -33,6 +28,7 @@ def command(
     most: int,
     min_size: float | None,
     draw: str | None,
+    rendering: Rendering,
     only: str | None,
     skip_bad: bool,
     output: str,
@@ -43,11 +39,5 @@ def command(
     Example:
       mklseg detect find photos/ --query logo.png --draw out/
     """
-    image_set, words = (
-        open_images(images, only, skip_bad=skip_bad),
-        new_describer("windows").extractor.vocabularies["words"],
-    )
-    check_output(output, [query, only, *image_set.paths.values()])
-    detector = Detector("query", (Path(query).stem,), search_for(load_image(Path(query)), words, min_size, most))
-    results = run.detect_all(detector, image_set, most, None, draw, None, False)
-    write_text(output, detection_table(results, detector.classes, [], ["no"] * len(results), []))
+    selection = Selection(images, only, skip_bad=skip_bad)
+    find(query, selection, Outputs(output, draw=draw), most, min_size, rendering)

@@ -1,0 +1,1 @@
+"""What the `detect` commands do."""

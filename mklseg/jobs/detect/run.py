@@ -1,0 +1,141 @@
+"""Runs a stored detector on a folder of images."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from mklseg.files.annotations.detections import coco_results, detection_table, mask_name
+from mklseg.files.annotations.formats import read_coco
+from mklseg.files.images.sets import ImageSet, open_images
+from mklseg.files.outputs import check_replaceable, output_stems, write_png
+from mklseg.files.records import read_record
+from mklseg.files.shards import WHOLE, Shard
+from mklseg.files.streams import check_output, write_text
+from mklseg.recognition.detector import Detector, answers
+from mklseg.recognition.examples import Detections
+from mklseg.support.errors import DataError, OptionError, some
+from mklseg.support.messages import progress
+from mklseg.support.threads import imap
+
+
+@dataclass(frozen=True)
+class Search:
+    """Which detections to keep, and how to seek them. With `track`, the images are the frames of a video."""
+
+    most: int = 10
+    threshold: float | None = None
+    rescore: bool = True
+    track: bool = False
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which images of a folder to use."""
+
+    images: str
+    only: str | None = None
+    shard: Shard = WHOLE
+    skip_bad: bool = False
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """`table` gets the detections, as COCO results if `coco` is "" or names the annotations to number them by.
+
+    The folder `draw` gets pictures, and `masks` gets masks.
+    """
+
+    table: str = "-"
+    coco: str | None = None
+    draw: str | None = None
+    masks: str | None = None
+
+
+def _stems(folder: str | None, image_set: ImageSet) -> dict[str, Path]:
+    return output_stems(folder, image_set.paths, [image_set.name]) if folder else {}
+
+
+def detect_all(detector: Detector, image_set: ImageSet, search: Search, outputs: Outputs) -> dict[str, Detections]:
+    """Each image's detections. Pictures and masks are written on the way; the column "mask" has the masks' paths."""
+    pictures = {name: Path(f"{stem}.overlay.png") for name, stem in _stems(outputs.draw, image_set).items()}
+    stems = _stems(outputs.masks, image_set)
+    ranks = range(search.most * len(detector.classes))
+    masks = [mask_name(stem, rank) for stem in stems.values() for rank in ranks]
+    check_replaceable([*pictures.values(), *masks], image_set.paths)
+
+    def detect(name: str, previous: Detections | None = None) -> Detections:
+        image = image_set.image(name)
+        found = detector.detect(image, search.most, previous)
+        if search.threshold is not None:
+            found = found.take(np.flatnonzero(found.scores >= search.threshold))
+        if outputs.draw:
+            from mklseg.reports.detectors import with_detections
+
+            write_png(pictures[name], with_detections(image, found, detector.classes))
+        if outputs.masks:
+            found = _with_masks_written(found, stems[name])
+        return replace(found, masks=())  # they hold on to the image
+
+    def tracked() -> Iterator[Detections]:
+        found = None
+        for name in image_set.paths:
+            found = detect(name, found)
+            yield found
+
+    results = tracked() if search.track else imap(detect, image_set.paths)
+    return dict(zip(image_set.paths, progress(results, len(image_set.paths), "image"), strict=True))
+
+
+def _with_masks_written(found: Detections, stem: Path) -> Detections:
+    paths = [mask_name(stem, rank) for rank in range(len(found.boxes))]
+    for path, mask, box in zip(paths, found.masks, found.boxes, strict=True):
+        write_png(path, Image.fromarray(mask(box)))
+    return replace(found, columns=found.columns | {"mask": np.array(paths, str)})
+
+
+def _coco_numbers(coco: str, image_set: ImageSet, detector: Detector) -> tuple[dict[str, object], dict[str, object]]:
+    """COCO's numbers for the images and for the classes: those of the annotations `coco`, if it names any."""
+    if not coco:
+        stems = {name: Path(name).stem for name in image_set.paths}
+        images: dict[str, object] = {name: int(stem) if stem.isdecimal() else name for name, stem in stems.items()}
+        return images, {name: number for number, name in enumerate(detector.classes, 1)}
+    known = read_coco(coco, list(image_set.paths))
+    absent = sorted(image_set.paths.keys() - known.images.keys())
+    absent += sorted(set(detector.classes) - known.categories.keys())
+    if absent:
+        raise DataError(f"{coco}: has no image or category {some(absent)}")
+    return dict(known.images), dict(known.categories)
+
+
+def _check(detector: Detector, model: str, selection: Selection, search: Search, outputs: Outputs) -> None:
+    if search.track and not answers(detector.stage).tracks:
+        raise OptionError("--track needs a model from --method multiplicative")
+    if selection.shard.count > 1 and (search.track or outputs.coco is not None):
+        raise OptionError("--shard goes with neither --track nor --coco")
+    if outputs.masks and not answers(detector.stage).draws_masks:
+        raise OptionError(f"{model}: has no masks; train with --masks, by the method regions or multiplicative")
+
+
+def run(model: str, selection: Selection, search: Search, outputs: Outputs) -> None:
+    """Detect with the detector in the file `model`, and write the outputs."""
+    check_output(outputs.table, [model, selection.only, outputs.coco])
+    record = read_record(model, "detector")
+    detector: Detector = record.value if search.rescore else replace(record.value, rescorer=None)
+    _check(detector, model, selection, search, outputs)
+    image_set = open_images(selection.images, selection.only, shard=selection.shard, skip_bad=selection.skip_bad)
+    check_output(outputs.table, image_set.paths.values())
+    if outputs.coco is not None:
+        images, categories = _coco_numbers(outputs.coco, image_set, detector)
+        results = detect_all(detector, image_set, search, outputs)
+        write_text(outputs.table, coco_results(results, detector.classes, images, categories))
+        return
+    results = detect_all(detector, image_set, search, outputs)
+    columns = list(answers(detector.stage).extra_columns)
+    if outputs.masks:
+        columns.append("mask")
+    marks = selection.shard.marks("detect", record.made, search, columns, image_set.everyone)
+    seen = record.seen_column(image_set.hashes)
+    write_text(outputs.table, detection_table(results, detector.classes, columns, seen, marks))
