@@ -13,9 +13,11 @@ from mklseg.support.errors import DataError, OptionError
 _MAKER = "mklseg"
 
 
-def write_png(path: Path, image: Image.Image) -> None:
+def write_png(path: Path, image: Image.Image, texts: Mapping[str, str] | None = None) -> None:
+    """Write a PNG that is marked as ours, with any `texts` in chunks of their own."""
     mark = PngImagePlugin.PngInfo()
-    mark.add_text("Software", _MAKER)
+    for key, text in {"Software": _MAKER, **(texts or {})}.items():
+        mark.add_text(key, text)
     with writing(str(path)) as file:
         image.save(file, "PNG", pnginfo=mark, compress_level=3)
 
@@ -41,14 +43,17 @@ def output_stems(folder: str, images: Collection[str], inputs: Iterable[str | No
     check_output(str(target / "any.png"))
     owners: dict[str, str] = {}
     for name in images:
-        if (other := owners.setdefault(os.path.splitext(name)[0].casefold(), name)) != name:
+        stem = os.path.splitext(name)[0]
+        other = owners.setdefault(stem.casefold(), name)
+        if other != name:
             raise DataError(f"{other!r} and {name!r} would share their output's name; rename one")
     return {name: Path(folder, os.path.splitext(name)[0]) for name in images}
 
 
 def check_replaceable(paths: Iterable[Path], images: Mapping[str, Path]) -> None:
     """Refuse to replace an input, or a file that we did not write."""
-    inputs, planned = {path.resolve() for path in images.values()}, set()
+    inputs = {path.resolve() for path in images.values()}
+    planned = set()
     for path in paths:
         if path in planned:
             raise DataError(f"{path}: two images would write this file; rename one")

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from mklseg.learning import training
-from mklseg.support import resources
+from mklseg.support import limits, resources
 
 
 def sharded(run, line, output, count=3):
@@ -103,6 +103,6 @@ def test_threads_follow_the_allocation(monkeypatch):
     monkeypatch.setattr(resources, "_group_settings", lambda *names: [["250000", "100000"], ["max", "100000"]])
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     monkeypatch.setenv("SLURM_CPUS_PER_TASK", "8")
-    assert resources.allowed_cores() == 3
+    assert limits.allowed_cores() == 3
     monkeypatch.setenv("SLURM_CPUS_PER_TASK", "2")
-    assert resources.allowed_cores() == 2
+    assert limits.allowed_cores() == 2
