@@ -21,7 +21,7 @@ from mklseg.support.errors import DataError
 from mklseg.support.resources import mapping
 
 VERSION = 2
-RESERVED = ("meta", "ids", "hashes", "columns", "column_hashes")  # members that are not channels
+RESERVED = ("meta", "ids", "hashes", "columns", "column_hashes", "fingerprints")  # members that are not channels
 _ALIGNMENT = 64
 _MAKERS = {
     "features": "features",

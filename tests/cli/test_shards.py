@@ -99,8 +99,8 @@ def test_bad_images_are_listed_and_left_out(run, album):
 
 
 def test_threads_follow_the_allocation(monkeypatch):
-    monkeypatch.setattr(resources.os, "sched_getaffinity", lambda _: range(64), raising=False)
-    monkeypatch.setattr(resources, "_group_settings", lambda *names: [["250000", "100000"], ["max", "100000"]])
+    monkeypatch.setattr(limits.os, "sched_getaffinity", lambda _: range(64), raising=False)
+    monkeypatch.setattr(limits, "_group_settings", lambda *names: [["250000", "100000"], ["max", "100000"]])
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     monkeypatch.setenv("SLURM_CPUS_PER_TASK", "8")
     assert limits.allowed_cores() == 3
