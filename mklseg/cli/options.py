@@ -9,7 +9,8 @@ from typing import Any
 import click
 
 from mklseg.files.shards import Shard
-from mklseg.files.tables.features import Layout
+from mklseg.files.tables.roles import Layout
+from mklseg.rows.groups import Grouping
 from mklseg.support.threads import set_threads, thread_count
 
 
@@ -50,8 +51,11 @@ skip_bad = click.option("--skip-bad", is_flag=True, help="List unreadable images
 
 
 def _pose(ctx: click.Context, parameter: click.Parameter, text: str | None) -> dict[str, float]:
-    entries = [entry.partition(":") for entry in listed([text or ""])]
-    return {name.casefold(): positive(period, parameter, ctx) if period else 0.0 for name, _, period in entries}
+    periods = {}
+    for entry in listed([text or ""]):
+        name, _, period = entry.partition(":")
+        periods[name.casefold()] = positive(period, parameter, ctx) if period else 0.0
+    return periods
 
 
 pose = click.option(
@@ -71,9 +75,28 @@ def table_layout(command: Callable[..., None]) -> Callable[..., None]:
     @click.option("--label-column", metavar="COLUMN", help="A table's labels, which never become a feature.")
     @click.option("--drop", metavar="COLUMNS", multiple=True, help="A table's columns to leave out.")
     @click.option("--header/--no-header", default=None, help="Whether a table has a header.  [default: detect]")
+    @click.option("--ids", metavar="LIST", help="An id for each row, in order, of a table or array that has none.")
     @functools.wraps(command)
-    def wrapped(id_column: str, label_column: str, drop: tuple[str, ...], header: bool | None, **rest: Any) -> None:
-        command(layout=Layout(id_column, label_column, listed(drop), header), **rest)
+    def wrapped(
+        id_column: str, label_column: str, drop: tuple[str, ...], header: bool | None, ids: str | None, **rest: Any
+    ) -> None:
+        command(layout=Layout(id_column, label_column, listed(drop), header, ids), **rest)
+
+    return wrapped
+
+
+def grouping(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the options that say which rows belong together; the command gets them as `grouping`."""
+
+    @click.option(
+        "--group-column",
+        metavar="COLUMN",
+        help="Rows that share it stay on one side; or `none`.  [default: group, patient, subject_id and the like]",
+    )
+    @click.option("--group-pattern", metavar="REGEX", help="Take groups from the file names, as in '^(.+?)_'.")
+    @functools.wraps(command)
+    def wrapped(group_column: str | None, group_pattern: str | None, **rest: Any) -> None:
+        command(grouping=Grouping(group_column, group_pattern), **rest)
 
     return wrapped
 

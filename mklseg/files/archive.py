@@ -15,6 +15,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from mklseg.files import version1
+from mklseg.files.matlab import matlab_arrays
 from mklseg.files.members import Members, damage_in, npy_array
 from mklseg.files.streams import reading, shown, writing
 from mklseg.support.errors import DataError
@@ -123,19 +124,6 @@ class Archive:
         return self
 
 
-def _matlab(file: IO[bytes]) -> dict[str, np.ndarray]:
-    from scipy.io import loadmat
-
-    if b"MATLAB 7.3" in file.read(16):
-        raise ValueError("it is a MATLAB 7.3 file; save it with -v7")
-    arrays = loadmat(file, simplify_cells=True)
-    return {
-        name: np.asarray(value, str if name in RESERVED and np.asarray(value).dtype == object else None)
-        for name, value in arrays.items()
-        if not name.startswith("__")
-    }
-
-
 def is_archive(file: IO[bytes]) -> bool:
     """Whether the file starts as an `.npz`, `.npy` or `.mat` does."""
     start = file.read(10)
@@ -178,7 +166,7 @@ def archive_from(file: IO[bytes], name: str) -> Archive:
         return _from_members(Members(file, memory, shown(name)), shown(name))
     stem = Path(name).stem
     with damage_in(shown(name)):
-        arrays = _matlab(file) if memory[:1] == b"M" else {stem: npy_array(memoryview(memory), stem)}
+        arrays = matlab_arrays(file) if memory[:1] == b"M" else {stem: npy_array(memoryview(memory), stem)}
     return Archive(shown(name), arrays, {})
 
 

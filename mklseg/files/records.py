@@ -5,32 +5,47 @@ from dataclasses import dataclass
 from typing import Any
 
 from mklseg.files.archive import read_archive, write_archive
+from mklseg.files.images.rendering import AUTOMATIC, Rendering, stored_rendering
+from mklseg.files.seen import seen_members, seen_meta, stored_seen
 from mklseg.files.serialiser import deserialise, serialise
+from mklseg.rows.seen import Contents, Seen
 from mklseg.support.hashes import digest
 
 
 @dataclass(frozen=True)
 class Record:
-    """`seen` has the training images' hashes by id, and `made` tells this file from others."""
+    """A stored `value`, what its training has `seen`, and how its images were read. `made` tells it from others."""
 
     value: Any
-    seen: dict[str, str]
+    seen: Seen
     made: str
+    rendering: Rendering = AUTOMATIC
 
     def seen_column(self, hashes: Mapping[str, str]) -> list[str]:
-        contents = set(self.seen.values())
-        return ["yes" if self.seen.get(name) == h else "copy" if h in contents else "no" for name, h in hashes.items()]
+        return self.seen.marks(Contents(list(hashes), [list(hashes.values())]))
 
 
-def write_record(name: str, kind: str, value: Any, seen: Mapping[str, str], facts: Mapping[str, Any]) -> None:
-    """`facts` are for `inspect`."""
+def write_record(
+    name: str,
+    kind: str,
+    value: Any,
+    seen: Seen | Mapping[str, str],
+    facts: Mapping[str, Any],
+    rendering: Rendering = AUTOMATIC,
+) -> None:
+    """Store `value` in an archive of this `kind`. `facts` are for `inspect`."""
+    if not isinstance(seen, Seen):
+        seen = Seen(frozenset(seen.items()))
     packed = serialise(value)
-    made = digest(repr([packed.tree, [digest(array.tobytes()) for array in packed.arrays.values()]]).encode())
-    with write_archive(name, kind, {"facts": facts, "made": made, "tree": packed.tree}) as writer:
+    array_hashes = [digest(array.tobytes()) for array in packed.arrays.values()]
+    made = digest(repr([packed.tree, array_hashes]).encode())
+    meta = {"facts": facts, "made": made, "tree": packed.tree} | seen_meta(seen) | rendering.meta()
+    with write_archive(name, kind, meta) as writer:
         writer.update(packed.arrays)
-        writer.add_mapping("seen", seen)
+        writer.update(seen_members(seen))
 
 
 def read_record(name: str, kind: str) -> Record:
+    """Open an archive that must be of this `kind`."""
     archive = read_archive(name).require(kind)
-    return Record(deserialise(archive), archive.mapping("seen"), archive.meta["made"])
+    return Record(deserialise(archive), stored_seen(archive), archive.meta["made"], stored_rendering(archive.meta))

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -10,6 +11,9 @@ from mklseg.support.errors import DataError, some
 from mklseg.support.hashes import digest
 
 T = TypeVar("T")
+
+_MARK = re.compile(r"mklseg shard (\d+)/(\d+) of (\w+)")
+_ROW_COUNT = re.compile(r"mklseg wrote (\d+) rows")
 
 
 @dataclass(frozen=True)
@@ -20,17 +24,21 @@ class Shard:
     count: int = 1
 
     def span(self, length: int) -> slice:
+        """This part's run among so many items."""
         return slice((self.index - 1) * length // self.count, self.index * length // self.count)
 
     def of(self, items: Sequence[T]) -> list[T]:
+        """This part's items. No part may be empty."""
         if len(items) < self.count:
             raise DataError(f"{len(items)} items cannot fill {self.count} shards; use fewer")
         return list(items[self.span(len(items))])
 
     def marks(self, *job: Any) -> list[str]:
         """Provenance lines: none for a whole job. `job` is all that the shards must have in common."""
+        if self.count == 1:
+            return []
         made = digest(json.dumps(job, sort_keys=True, default=str).encode())
-        return [f"mklseg shard {self.index}/{self.count} of {made}"] * (self.count > 1)
+        return [f"mklseg shard {self.index}/{self.count} of {made}"]
 
     def meta(self, *job: Any) -> dict[str, list[str]]:
         """The same, for an archive."""
@@ -40,23 +48,62 @@ class Shard:
 WHOLE = Shard()
 
 
+@dataclass(frozen=True)
+class _Mark:
+    index: int
+    count: int
+    job: str
+
+
+def _marks(provenance: Sequence[str]) -> list[_Mark]:
+    matches = filter(None, map(_MARK.fullmatch, provenance))
+    return [_Mark(int(match[1]), int(match[2]), match[3]) for match in matches]
+
+
+def with_row_count(provenance: Sequence[str], count: int) -> list[str]:
+    """The provenance of a table. That of a shard also gives its number of rows, so that a cut one is noticed."""
+    return [*provenance, f"mklseg wrote {count} rows"] if _marks(provenance) else list(provenance)
+
+
+def without_marks(provenance: Sequence[str]) -> list[str]:
+    """The provenance that a shard shares with the whole."""
+    return [line for line in provenance if not _MARK.fullmatch(line) and not _ROW_COUNT.fullmatch(line)]
+
+
+def check_uncut(provenance: Sequence[str], count: int, ends_in_newline: bool) -> None:
+    """Refuse a table's shard that has lost rows, or the end of its last one."""
+    written = [int(match[1]) for match in map(_ROW_COUNT.fullmatch, provenance) if match]
+    if written and (count != sum(written) or not ends_in_newline):
+        raise DataError(f"is a truncated shard: it was written with {sum(written)} whole rows; run it again")
+
+
+def check_whole(provenance: Sequence[str]) -> None:
+    """Refuse a file that holds only some of a job's shards."""
+    marks = _marks(provenance)
+    if not marks:
+        return
+    first = marks[0]
+    if len(set(marks)) != first.count or len({mark.job for mark in marks}) > 1:
+        raise DataError(f"is one shard ({first.index}/{first.count}) of a job; join the shards with `mklseg merge`")
+
+
 def in_order(names: Sequence[str], provenances: Sequence[Sequence[str]]) -> list[int]:
     """The files' order as shards, once it is sure that they are all the shards of one job."""
-    found = []
-    for name, lines in zip(names, provenances, strict=True):
-        marks = [mark for line in lines if (mark := re.fullmatch(r"mklseg shard (\d+)/(\d+) of (\w+)", line))]
-        if not marks:
+    marks = []
+    for name, provenance in zip(names, provenances, strict=True):
+        if len(_marks(provenance)) != 1:
             raise DataError(f"{name}: is no shard; make it with --shard I/N")
-        found.append((int(marks[0][1]), (int(marks[0][2]), marks[0][3])))
-    jobs = [job for _, job in found]
-    usual = max(jobs, key=jobs.count)
+        marks += _marks(provenance)
+    jobs = [(mark.count, mark.job) for mark in marks]
+    usual = Counter(jobs).most_common(1)[0][0]
+    count = usual[0]
     owners: dict[int, int] = {}
-    for place, (name, (index, job)) in enumerate(zip(names, found, strict=True)):
-        if job != usual:
+    for place, (name, mark) in enumerate(zip(names, marks, strict=True)):
+        if jobs[place] != usual:
             raise DataError(f"{name}: was made with other settings or inputs than {names[jobs.index(usual)]}; redo it")
-        if index in owners:
-            raise DataError(f"{name}: repeats shard {index}/{usual[0]}, which {names[owners[index]]} holds")
-        owners[index] = place
-    if absent := [f"{index}/{usual[0]}" for index in range(1, usual[0] + 1) if index not in owners]:
+        if mark.index in owners:
+            raise DataError(f"{name}: repeats shard {mark.index}/{count}, which {names[owners[mark.index]]} holds")
+        owners[mark.index] = place
+    if absent := [f"{index}/{count}" for index in range(1, count + 1) if index not in owners]:
         raise DataError(f"shard {some(absent, 20)} is missing; run it, then merge again")
     return [owners[index] for index in sorted(owners)]

@@ -10,13 +10,14 @@ import numpy as np
 from mklseg.files.archive import RESERVED, Archive, Writer, archive_from, is_archive
 from mklseg.files.config import Config, check_channel_name, plain
 from mklseg.files.streams import reading, shown
-from mklseg.files.tables.features import Layout, table_from
+from mklseg.files.tables.features import Layout, feature_table
 from mklseg.files.tables.labels import Labels
-from mklseg.files.text import clean_id
+from mklseg.files.tables.reader import parse_table
+from mklseg.files.text import clean_id, decode
 from mklseg.kernels.channels import Channel
 from mklseg.kernels.forms import Bank, Form
 from mklseg.support import settings
-from mklseg.support.errors import DataError, OptionError, some, unknown
+from mklseg.support.errors import DataError, OptionError, about, some, unknown
 from mklseg.support.hashes import row_hashes
 
 
@@ -158,7 +159,9 @@ def read_source(name: str, layout: Layout | None = None, foreign: str = "feature
                 raise DataError(
                     f"{shown(name)}: is no archive of kernels or features; import a table with `mklseg features`"
                 )
-            table = table_from(file, name, layout or Layout())
+            layout = layout or Layout()
+            with about(shown(name)):
+                table = feature_table(parse_table(decode(file), layout.header), layout)
             return _table_source(name, table.values, table.columns, table.ids)
         archive = archive_from(file, name).require("kernels", "features", "arrays")
     if archive.kind != "arrays":

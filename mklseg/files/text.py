@@ -1,4 +1,4 @@
-"""Delimited text as spreadsheets and people save it: the lines, cells and numbers under every table reader."""
+"""Delimited text as spreadsheets and people save it: its lines, cells and numbers, and how we write it."""
 
 import csv
 import io
@@ -11,16 +11,21 @@ from typing import IO
 import numpy as np
 
 from mklseg.files.archive import is_archive
+from mklseg.files.shards import with_row_count
+from mklseg.rows.ids import clean_id as clean_id
 from mklseg.support.errors import DataError
 
-SEPARATORS = ("\t", ";", ",", "|", " ")
 MISSING = frozenset({"", "?", "na", "n/a", "nan", "null", "#n/a"})
 _COMMA_NUMBER = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_FORMULA = re.compile(r"'*\s*[=+\-@].", re.DOTALL)  # with any apostrophes that guard it already
+_NEEDS_QUOTES = re.compile(r'^[\s#`]|[\t\n\r"]|\s$')
 
 
 @dataclass(frozen=True)
 class Row:
+    """The cells of a row, and the line on which it starts."""
+
     line: int
     cells: list[str]
 
@@ -43,53 +48,94 @@ def lines_of(text: str) -> list[str]:
     return ["\n" if line.startswith("```") else line for line in io.StringIO(text, newline=None)]
 
 
-def split_rows(lines: Sequence[str], separator: str, first_line: int = 1) -> list[Row]:
-    """Split lines into trimmed cells, leaving out empty rows. A space stands for any run of blanks."""
+def _unguarded(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+
+
+def _cleaned(cells: list[str], written: str) -> list[str]:
+    """The cells without padding, which only quotes preserve, and without the guards that `format_table` adds."""
+    if '"' in written:
+        cells = [cell if '"' + cell.replace('"', '""') + '"' in written else cell.strip() for cell in cells]
+    else:
+        cells = [cell.strip() for cell in cells]
+    return [_unguarded(cell) for cell in cells] if "'" in written else cells
+
+
+def _reader(lines: Iterable[str], separator: str) -> "csv.Reader":
     if separator == " ":
-        lines = [line.replace("\t", " ").strip() + "\n" for line in lines]
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+def split_line(line: str, separator: str) -> list[str]:
+    """One line's trimmed cells, whatever quote it leaves open. A space stands for any run of blanks."""
     try:
-        rows = [Row(first_line - 1 + reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-    except csv.Error as error:
-        raise DataError(f"line {first_line - 1 + reader.line_num}: {error}; is a quote left open?") from None
-    return [row for row in rows if any(row.cells)]
+        return [cell.strip() for cell in next(_reader([line], separator), [])]
+    except csv.Error:  # a cell of more than 128 kB, so this is not the separator
+        return [line]
 
 
-def check_width(row: Row, width: int) -> list[str]:
-    """The row's cells, padded to `width`."""
-    if any(row.cells[width:]):
-        raise DataError(f"line {row.line} has {len(row.cells)} cells, not {width}; quote cells that hold the separator")
-    return row.cells[:width] + [""] * (width - len(row.cells))
+def _swallows_rows(cells: list[str], spanned: Sequence[str], separator: str) -> bool:
+    """Whether a quoted cell that runs over these lines holds other rows, and not just a note of several lines."""
+    needed = len(cells) - 1
+    inside = max(cell.count(separator) for cell in cells if "\n" in cell)
+    return inside >= needed and any(line.count(separator) >= needed for line in spanned[1:])
 
 
-def clean_id(text: str) -> str:
-    """An id as we compare it: forward slashes, composed accents, no leading `./`."""
-    return unicodedata.normalize("NFC", text).replace("\\", "/").removeprefix("./")
+def split_rows(lines: Sequence[str], separator: str) -> list[Row]:
+    """Split lines into cells, leaving out empty rows. A quote that is never closed is an error."""
+    reader = _reader([*lines, "\n"], separator)  # only an open quote carries a row on to the extra line
+    rows = []
+    start = 0
+    while start < len(lines):
+        try:
+            cells = next(reader)
+        except csv.Error:
+            cells = None
+        spanned = lines[start : reader.line_num]
+        unclosed = cells is None or reader.line_num > len(lines)
+        if unclosed or (len(spanned) > 1 and _swallows_rows(cells, spanned, separator)):
+            raise DataError(f'line {start + 1} opens a quote (") that it does not close; close or remove it')
+        cells = _cleaned(cells, "".join(spanned))
+        if "".join(cells).strip():
+            rows.append(Row(start + 1, cells))
+        start = reader.line_num
+    return rows
 
 
 def number(cell: str) -> float | None:
     """The cell's value, with a point or a comma for decimals; NaN if it is missing, None if it is text."""
+    cell = cell.strip().replace("−", "-")
     if cell.casefold() in MISSING:
         return np.nan
+    if "_" in cell:  # Python would read 2008_000008 as a number
+        return None
     try:
-        return None if "_" in cell else float(cell.replace(",", ".") if _COMMA_NUMBER.fullmatch(cell) else cell)
+        return float(cell.replace(",", ".") if _COMMA_NUMBER.fullmatch(cell) else cell)
     except ValueError:
-        return float(cell.replace("−", "-")) if re.fullmatch(r"−\d+\.?\d*", cell) else None
+        return None
 
 
-def check_commas(rows: Iterable[Row]) -> None:
+def check_commas(columns: Iterable[Sequence[str]], lines: Sequence[int]) -> None:
     """Refuse numbers like 1,234 unless another cell shows that commas are decimal marks."""
-    found = [(row.line, cell) for row in rows for cell in row.cells if "," in cell and _COMMA_NUMBER.fullmatch(cell)]
+    with_commas = [cells for cells in columns if "," in "".join(cells)]
+    found = [pair for cells in with_commas for pair in zip(lines, cells, strict=True) if "," in pair[1]]
     if found and all(_THOUSANDS.fullmatch(cell) for _, cell in found):
-        line, cell = found[0]
+        line, cell = min(found)
         raise DataError(f"line {line}: the comma in {cell!r} may mark decimals or thousands; write a point or nothing")
 
 
+def _written(value: object) -> str:
+    cell = "" if value is None else str(value)
+    if _FORMULA.match(cell) and number(cell) is None:
+        cell = "'" + cell  # a spreadsheet then takes it for text
+    if _NEEDS_QUOTES.search(cell):
+        cell = '"' + cell.replace('"', '""') + '"'
+    return cell
+
+
 def format_table(header: Sequence[str], rows: Iterable[Sequence[object]], provenance: Sequence[str] = ()) -> str:
-    """Tab-separated text that `split_rows` reads back."""
-    out = io.StringIO()
-    out.writelines(f"# {line}\n" for line in provenance)
-    writer = csv.writer(out, delimiter="\t", lineterminator="\n")
-    writer.writerow(header)
-    writer.writerows(rows)
-    return out.getvalue()
+    """Tab-separated text that reads back unchanged, and in which a spreadsheet finds no formula."""
+    body = ["\t".join(map(_written, row)) for row in rows]
+    comments = [f"# {line}" for line in with_row_count(provenance, len(body))]
+    return "\n".join([*comments, "\t".join(map(_written, header)), *body, ""])

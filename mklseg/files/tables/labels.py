@@ -1,208 +1,252 @@
-"""Label files: text tables keyed by id. Any of them also serves as a list of ids."""
+"""Label files: text tables keyed by id. Any of them also serves as a list of ids, and a folder of images as one."""
 
-import os
-import re
 import warnings
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import IO
 
 import numpy as np
 
 from mklseg.files import text
+from mklseg.files.shards import check_whole
 from mklseg.files.streams import reading, shown
-from mklseg.files.text import Row
+from mklseg.files.tables import headings, libsvm, tags
+from mklseg.files.tables.label_columns import PARTS, group_names, label_columns, with_label_headings
+from mklseg.files.tables.reader import FROM_ZERO as FROM_ZERO
+from mklseg.files.tables.reader import Table, parse_table
+from mklseg.files.tables.roles import find_roles
+from mklseg.rows.groups import NO_COLUMN, USUAL, Grouping, is_copies, linked_groups
+from mklseg.rows.ids import are_row_numbers, clean_id, row_numbers
+from mklseg.rows.join import join
 from mklseg.support.errors import DataError, about, some
 
-FROM_ZERO = "ids count from 0"  # a provenance line that survives when a split drops id 0
-_ALIASES = {"id": ("id", "file", "filename", "image", "image_id", "path"), "label": ("label", "class", "category")}
-_HEADINGS = {*_ALIASES["id"], *_ALIASES["label"], "better", "worse"}
-_TITLE_LINES = 50
 _YES = ("yes", "y", "true")
+_NO = ("", "no", "n", "false")
 
 
 @dataclass(frozen=True)
 class Labels:
-    """Columns of text by lower-case name. Without an `id` column, rows stand for rows 0, 1, 2… of something else."""
+    """Columns of text by lower-case name. Without an `id` column, rows stand for rows 0, 1, 2… of something else.
+
+    `lines` are the rows' lines in the file. A `plain` file has one column and no header: it gives labels where labels
+    are wanted, and ids where ids are. `grouping` says how the column `group` was made.
+    """
 
     name: str
     columns: dict[str, list[str]]
     lines: list[int]
     provenance: tuple[str, ...] = ()
-    plain: bool = False  # one column and no header: labels where labels are wanted, ids where ids are
+    plain: bool = False
+    grouping: Grouping = USUAL
+
+    @classmethod
+    def of(cls, name: str, ids: Sequence[str], **columns: list[str]) -> "Labels":
+        """A list of ids that came from no label file, with any further columns."""
+        return cls(name, {"id": list(ids), **columns}, list(range(1, len(ids) + 1)), (FROM_ZERO,))
 
     def __len__(self) -> int:
         return len(self.lines)
 
     @property
     def positional(self) -> bool:
+        """Whether the rows have no ids."""
         return "id" not in self.columns
 
     @property
     def ids(self) -> list[str]:
-        return [str(row) for row in range(len(self))] if self.positional else self.columns["id"]
+        """Each row's id, or its number from 0."""
+        return row_numbers(len(self)) if self.positional else self.columns["id"]
+
+    @property
+    def parts(self) -> list[str] | None:
+        """Each row's part of the user's own split (train, val or test), if there is one."""
+        cells = self.columns.get("part")
+        return cells if cells and PARTS.keys() >= set(cells) else None
+
+    def cells(self, name: str) -> list[str]:
+        """A column that must be there. The labels answer to any of their usual headings."""
+        key = name.casefold()
+        if key not in self.columns and headings.folded(name) in headings.LABEL:
+            key = "label"
+        if key not in self.columns:
+            raise DataError(f"{self.name}: has no column {name!r}; its columns are {some(self.columns, 8)}")
+        return self.columns[key]
 
     def column(self, name: str) -> list[str]:
         """A column that must be there and have no empty cell."""
-        if name.casefold() not in self.columns:
-            raise DataError(f"{self.name}: has no column {name!r}; its columns are {some(self.columns, 8)}")
-        cells = self.columns[name.casefold()]
+        cells = self.cells(name)
         if "" in cells:
-            raise DataError(
-                f"{self.name}: line {self.lines[cells.index('')]} has no {name}; fill it in or drop the row"
-            )
+            line = self.lines[cells.index("")]
+            raise DataError(f"{self.name}: line {line} has no {name}; fill it in or drop the row")
         return cells
 
     def numbers(self, name: str) -> np.ndarray:
-        """A column of finite numbers."""
+        """A column of finite numbers, (rows,)."""
         cells = self.column(name)
         values = np.array([text.number(cell) for cell in cells], float)
         with about(self.name):
-            for row in np.flatnonzero(~np.isfinite(values)):
+            if not np.isfinite(values).all():
+                row = int(np.isfinite(values).argmin())
                 raise DataError(f"line {self.lines[row]}: {name} is {cells[row]!r}, but must be a number")
-            text.check_commas(Row(line, [cell]) for line, cell in zip(self.lines, cells, strict=True))
+            text.check_commas([cells], self.lines)
         return values
 
     def flags(self, name: str) -> np.ndarray:
-        """A column of yes and no, which may be absent; an empty cell is no."""
+        """A column of yes and no, (rows,), which may be absent; an empty cell is no."""
         cells = [cell.casefold() for cell in self.columns.get(name, [""] * len(self))]
         for line, cell in zip(self.lines, cells, strict=True):
-            if cell not in (*_YES, "", "no", "n", "false") and text.number(cell) not in (0, 1):
+            if cell not in _YES + _NO and text.number(cell) not in (0, 1):
                 raise DataError(f"{self.name}: line {line}: {name} is {cell!r}, but must be 0 or 1")
         return np.array([cell in _YES or text.number(cell) == 1 for cell in cells], bool)
+
+    def by_class(self, kind: str) -> tuple[list[str], np.ndarray]:
+        """The classes that have a column such as `score:cat`, and those columns' numbers, (rows, classes)."""
+        names = [name for name in self.columns if name.startswith(f"{kind}:")]
+        values = np.array([self.numbers(name) for name in names]).reshape(len(names), len(self))
+        return [name.removeprefix(f"{kind}:") for name in names], values.T
+
+    def label_sets(self, column: str = "label", known: Collection[str] = ()) -> dict[str, list[str]]:
+        """Each id's labels, sorted, from repeated rows or from lists in a cell. A `known` class is never split up."""
+        ids = self.ids
+        whole = {name.casefold() for name in (*known, *self.columns)}
+        lists = tags.split_lists(self.cells(column), whole, blanks=len(set(ids)) == len(ids))
+        sets: dict[str, set[str]] = {}
+        for name, labels in zip(ids, lists, strict=True):
+            sets.setdefault(name, set()).update(labels)
+        return {name: sorted(labels) for name, labels in sets.items()}
+
+    def take(self, rows: Sequence[int] | np.ndarray) -> "Labels":
+        """These rows, which keep their ids."""
+        columns = {"id": self.ids} | self.columns
+        taken = {name: [cells[row] for row in rows] for name, cells in columns.items()}
+        provenance = (*self.provenance, FROM_ZERO) if self.positional else self.provenance
+        return replace(self, columns=taken, lines=[self.lines[row] for row in rows], provenance=provenance, plain=False)
 
     def narrowed(self, only: str | None) -> "Labels":
         """The rows for the ids in the list `only`."""
         if only is None:
             return self
-        ids = self.ids
-        keep = {ids[row] for row in read_list(only).find_in(ids, self.name, self.positional)}
-        return self.take([row for row, name in enumerate(ids) if name in keep])
+        distinct = list(dict.fromkeys(self.ids))
+        kept = {distinct[place] for place in read_list(only).find_in(distinct, self.name, self.positional)}
+        return self.take([row for row, name in enumerate(self.ids) if name in kept])
 
-    def take(self, rows: Sequence[int] | np.ndarray) -> "Labels":
-        columns = {name: [cells[row] for row in rows] for name, cells in {"id": self.ids, **self.columns}.items()}
-        return replace(self, columns=columns, lines=[self.lines[row] for row in rows], plain=False)
+    def for_training(self) -> "Labels":
+        """The rows that are not in the user's test part, if there are both kinds."""
+        return self._side(testing=False)
+
+    def for_testing(self) -> "Labels":
+        """The rows of the user's test part, if there are both kinds."""
+        return self._side(testing=True)
+
+    def _side(self, testing: bool) -> "Labels":
+        rows = [row for row, part in enumerate(self.parts or ()) if (part == "test") == testing]
+        return self.take(rows) if 0 < len(rows) < len(self) else self
+
+    def grouped(self, grouping: Grouping) -> "Labels":
+        """These labels with the groups that the user asks for. Copies stay together."""
+        if grouping.pattern:
+            with about(self.name):
+                groups = grouping.of_every_id(self.columns["label"] if self.plain else self.ids)
+        elif grouping.column == NO_COLUMN:
+            groups = [""] * len(self)
+        elif grouping.column:
+            groups = group_names(self.cells(grouping.column))
+        else:
+            return self
+        copies = [group if is_copies(group) else "" for group in self.columns.get("group", groups)]
+        return replace(self, columns=self.columns | {"group": linked_groups(groups, copies)}, grouping=grouping)
 
     def unique(self) -> "Labels":
         """These labels, once it is sure that no id repeats."""
         first: dict[str, int] = {}
         for line, name in zip(self.lines, self.ids, strict=True):
-            if first.setdefault(name, line) != line:
+            if name in first:
                 raise DataError(f"{self.name}: duplicate id {name!r} on lines {first[name]} and {line}; keep one")
+            first[name] = line
         return self
 
     def as_list(self) -> "Labels":
-        """The distinct ids, in order."""
+        """One row for each distinct id, in order."""
         if self.plain:
-            return replace(
-                self, columns={"id": [text.clean_id(c) for c in self.columns["label"]]}, plain=False
-            ).as_list()
-        if self.positional and {"better", "worse"} <= self.columns.keys():
-            return replace(
-                self, columns={"id": self.column("better") + self.column("worse")}, lines=self.lines * 2
-            ).as_list()
-        if self.positional:
+            listed = replace(self, columns={"id": [clean_id(cell) for cell in self.columns["label"]]}, plain=False)
+        elif self.positional and {"better", "worse"} <= self.columns.keys():
+            listed = replace(self, columns={"id": self.column("better") + self.column("worse")}, lines=self.lines * 2)
+        elif self.positional:
             return self
-        return self.take(list({name: row for row, name in enumerate(self.ids)}.values()))
+        else:
+            listed = self
+        last_rows = {name: row for row, name in enumerate(listed.ids)}
+        return listed.take(list(last_rows.values()))
 
     def find_in(self, ids: Sequence[str], source: str, numbered: bool = False) -> np.ndarray:
         """Each row's place among `ids`, which come from the file `source` and are row numbers if `numbered`."""
-        if self.positional:
-            if not numbered:
-                raise DataError(
-                    f"{self.name}: has no `id` column, but the rows of {source} have ids; add a header line"
-                )
-            if len(self) != len(ids):
-                raise DataError(f"{self.name}: has {len(self)} rows and no ids, but {source} has {len(ids)} rows")
-            return np.arange(len(ids))
-        places = {name: place for place, name in enumerate(ids)}
-        if not numbered and places.keys().isdisjoint(self.ids):  # VOC's image sets leave the extensions out
-            stems = {os.path.splitext(name)[0]: place for name, place in places.items()}
-            places = stems if len(stems) == len(places) else places
-        if absent := [name for name in self.ids if name not in places]:
-            hint = "its rows count from 0" if numbered else f"its ids look like {ids[0]!r}"
-            raise DataError(f"{self.name}: {source} has no row for id {some(absent)}; {hint}")
+        with about(self.name):
+            if self.positional:
+                if not (numbered or are_row_numbers(ids)):
+                    raise DataError(f"has no `id` column, but the rows of {source} have ids; add a header line")
+                if len(self) != len(ids):
+                    raise DataError(f"has {len(self)} rows and no ids, but {source} has {len(ids)} rows")
+                return np.arange(len(ids))
+            places = join(self.ids, ids, source, numbered)
         if numbered and "0" not in self.ids and FROM_ZERO not in self.provenance:
             warnings.warn(f"{self.name}: has no id 0; note that the rows of {source} count from 0", stacklevel=2)
-        return np.array([places[name] for name in self.ids], np.int64)
+        return places
 
     def text(self, provenance: Sequence[str] = ()) -> str:
+        """The labels as a tab-separated table, below these provenance lines."""
         return text.format_table(list(self.columns), zip(*self.columns.values(), strict=True), provenance)
 
 
-def _header(lines: list[str]) -> tuple[int, str] | None:
-    """The header's index and the separator. A title that mentions a heading loses to the line with most headings."""
-    best, found = (0, False), None
-    for index, line in enumerate(lines[:_TITLE_LINES]):
-        for separator in text.SEPARATORS:
-            cells = [cell.casefold() for row in text.split_rows([line], separator) for cell in row.cells if cell]
-            known = len(_HEADINGS.intersection(cells))
-            prose = separator == " " and known < len(cells) and cells[0] != "id"
-            first = not any(earlier.strip() and not earlier.startswith("#") for earlier in lines[:index])
-            plausible = "id" in cells or known > 1 or (known == 1 and first)
-            if plausible and not prose and not line.startswith("#") and (known, "id" in cells) > best:
-                best, found = (known, "id" in cells), (index, separator)
-    return found
+def _of_table(table: Table, name: str) -> Labels:
+    plain = False
+    if not table.has_header:
+        table = with_label_headings(table)
+        plain = "id" not in table.headings
+    columns = label_columns(table, find_roles(table))
+    if plain:
+        columns = {"label": list(table.columns[table.headings.index("label")])}
+    return Labels(name, columns, table.lines, table.provenance, plain)
 
 
-def _names(cells: list[str]) -> list[str]:
-    names = [cell.casefold() for cell in cells]
-    for name, aliases in _ALIASES.items():
-        if alias := next((alias for alias in aliases if alias in names), None):
-            names[names.index(alias)] = name
-    if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
-        raise DataError(f"the header names {some(repeated)} twice; rename one")
-    return names
-
-
-def _headless(lines: list[str]) -> tuple[list[str], list[Row]]:
-    """Without a header, a file is one column, or ids and labels."""
-    lines = ["\n" if line.startswith("#") else line for line in lines]
-    for separator in text.SEPARATORS[:3]:
-        rows = text.split_rows(lines, separator)
-        widths = {len([cell for cell in row.cells if cell]) for row in rows}
-        if widths == {2}:
-            return ["id", "label"], rows
-        if widths and min(widths) > 2:
-            raise DataError("has no header with an `id` column; add one, or convert a table with `mklseg labels`")
-    if all(re.fullmatch(r"\d[\d_]* +(-1|0|1)", line.strip()) for line in lines if line.strip()):  # a VOC image set
-        return ["id", "label"], text.split_rows(lines, " ")
-    return ["label"], text.split_rows(lines, "\t")
+def libsvm_labels(content: str, name: str) -> Labels:
+    """The labels of a LIBSVM file, whose rows go by their numbers."""
+    lines = libsvm.libsvm_lines(content)
+    labels = [line.label.replace(",", tags.LIST_MARK) for line in lines]
+    return Labels(name, {"label": labels}, [line.number for line in lines])
 
 
 def labels_from(file: IO[bytes], name: str) -> Labels:
-    """Read an open label file."""
+    """Read an open label file, which may be a shard."""
     with about(shown(name)):
-        lines = text.lines_of(text.decode(file))
-        header = _header(lines)
-        if header:
-            start, separator = header
-            first, *rows = text.split_rows(lines[start:], separator, start + 1)
-            names = _names(first.cells)
-            rows = [row for row in rows if row.cells != first.cells]  # files joined with `cat` repeat it
-            rows = [row for row in rows if not row.cells[0].startswith(("# mklseg", f"# {FROM_ZERO}"))]
-        else:
-            start, (names, rows) = 0, _headless(lines)
-        if not rows:
-            raise DataError("has no rows")
-        cells = [text.check_width(row, len(names)) for row in rows]
-    columns = {key: [row[k] for row in cells] for k, key in enumerate(names) if key}
-    for key in columns.keys() & {"id", "better", "worse"}:
-        columns[key] = [text.clean_id(cell) for cell in columns[key]]
-    provenance = tuple(line[1:].strip() for line in lines[:start] if line.startswith("#"))
-    labels = Labels(shown(name), columns, [row.line for row in rows], provenance, not header and len(names) == 1)
-    if not labels.positional:
-        labels.column("id")
-    return labels
+        content = text.decode(file)
+        if libsvm.is_libsvm(content):
+            return libsvm_labels(content, shown(name))
+        return _of_table(parse_table(content), shown(name))
 
 
 def read_labels(name: str) -> Labels:
-    """Read a label file by name; `-` is standard input."""
+    """Read a label file, or a folder of images, by name; `-` is standard input."""
     with reading(name) as file:
-        return labels_from(file, name)
+        labels = labels_from(file, name)
+    with about(labels.name):
+        check_whole(labels.provenance)
+    return labels
 
 
 def read_list(name: str) -> Labels:
     """Read any label file, or one id a line, as a list of distinct ids."""
     return read_labels(name).as_list()
+
+
+def ids_for(name: str, source: str, count: int, numbered: bool) -> list[str]:
+    """The ids that the list `name` gives, in order, to the `count` rows of `source`, which must be `numbered`."""
+    if not numbered:
+        raise DataError(f"{source}: has ids of its own; drop --ids")
+    labels = read_labels(name)
+    if labels.positional and not labels.plain:
+        raise DataError(f"{labels.name}: has no `id` column; give one id a line")
+    if len(labels) != count:
+        raise DataError(f"{labels.name}: has {len(labels)} ids, but {source} has {count} rows; give one for each")
+    if labels.plain:
+        labels = replace(labels, columns={"id": [clean_id(cell) for cell in labels.columns["label"]]}, plain=False)
+    return labels.unique().ids

@@ -1,0 +1,63 @@
+"""Several labels a row: lists in a cell, and one-hot columns."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+
+import numpy as np
+
+LIST_MARK = "|"  # what we write between the labels of one row
+
+_MARKS = (LIST_MARK, ";", ",")
+_BRACKETED = re.compile(r"\[(.*)\]|\{(.*)\}")
+_FLAGS = {"0": False, "0.0": False, "false": False, "1": True, "1.0": True, "true": True}
+
+
+def is_flag_column(cells: Sequence[str]) -> bool:
+    """Whether every cell is 0 or 1."""
+    return all(cell.casefold() in _FLAGS for cell in cells)
+
+
+def flag_matrix(columns: Mapping[str, Sequence[str]]) -> np.ndarray:
+    """One-hot columns as booleans, (rows, columns)."""
+    return np.array([[_FLAGS[cell.casefold()] for cell in cells] for cells in columns.values()]).T
+
+
+def listed_labels(names: Sequence[str], flags: np.ndarray) -> list[str]:
+    """For each row of `flags`, (rows, names), a cell that lists the names that it has."""
+    return [LIST_MARK.join(names[k] for k in np.flatnonzero(row)) for row in flags]
+
+
+def _split(cell: str, mark: str | None) -> list[str]:
+    if bracketed := _BRACKETED.fullmatch(cell):  # as Python or JSON writes a list
+        items = [item.strip().strip("'\"") for item in (bracketed[1] or bracketed[2] or "").split(",")]
+    else:
+        items = cell.split(mark) if mark else [cell]
+    return [item.strip() for item in items if item.strip()]
+
+
+def split_lists(cells: Sequence[str], whole: Collection[str] = (), blanks: bool = True) -> list[list[str]]:
+    """Each cell's labels. Bars, semicolons or commas divide them, or, if `blanks` and there are none, blanks do.
+
+    A cell that is in `whole`, in lower case, is one label.
+    """
+    joined = "".join(cell for cell in set(cells) if cell.casefold() not in whole)
+    mark = next((mark for mark in _MARKS if mark in joined), " " if blanks else None)
+    return [[cell] if cell and cell.casefold() in whole else _split(cell, mark) for cell in cells]
+
+
+def likely_list(cells: Sequence[str]) -> str | None:
+    """A cell that the others show to be a list of labels, and not one label of several words; None if none does."""
+    distinct = sorted(set(cells))
+    lists = dict(zip(distinct, split_lists(distinct), strict=True))
+    several = {cell: frozenset(labels) for cell, labels in lists.items() if len(set(labels)) > 1}
+    alone = {labels[0] for labels in lists.values() if len(labels) == 1}
+    words = {label for labels in lists.values() for label in labels}
+    combine_freely = len(distinct) > len(words) and len({len(labels) for labels in lists.values()}) > 1
+    earlier = set()
+    for cell, labels in several.items():
+        is_marked = _BRACKETED.fullmatch(cell) or LIST_MARK in cell or ";" in cell
+        is_reordered = labels in earlier
+        if is_marked or is_reordered or combine_freely or labels <= alone or ("," in cell and labels & alone):
+            return cell
+        earlier.add(labels)
+    return None

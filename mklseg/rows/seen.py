@@ -1,0 +1,72 @@
+"""What training saw, and the marking of new rows that it saw in one way or another."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from mklseg.learning.selection.splits import merge_groups
+from mklseg.rows.groups import USUAL, Grouping, is_copies
+from mklseg.support.hashes import digest
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What tells some rows from all others.
+
+    `hashes` has a list for each file that the rows came from. `fingerprints`, (rows, bytes), tell near copies.
+    """
+
+    ids: list[str]
+    hashes: list[list[str]]
+    fingerprints: np.ndarray | None = None
+
+    def copy_groups(self) -> np.ndarray:
+        """A number for each row, (rows,), which its copies share."""
+        identical = ["".join(hashes) for hashes in zip(*self.hashes, strict=True)]
+        return merge_groups(identical)
+
+
+def group_hash(group: str) -> str:
+    """What is recorded of a group, since its name may be a patient's."""
+    return digest(group.encode())
+
+
+@dataclass(frozen=True)
+class Seen:
+    """Training's rows as `pairs` of an id and a content hash, with their `fingerprints` and their `groups`' hashes.
+
+    `grouping` is how training found its groups, and so how to find those of new rows.
+    """
+
+    pairs: frozenset[tuple[str, str]]
+    groups: frozenset[str] = frozenset()
+    grouping: Grouping = USUAL
+    fingerprints: np.ndarray | None = field(default=None, compare=False)
+
+    @classmethod
+    def of(cls, contents: Contents, groups: Iterable[str] = (), grouping: Grouping = USUAL) -> "Seen":
+        """The record of training on these rows, which belong to these groups."""
+        pairs = frozenset(pair for hashes in contents.hashes for pair in zip(contents.ids, hashes, strict=True))
+        hashed = frozenset(group_hash(group) for group in groups if group and not is_copies(group))
+        return cls(pairs, hashed, grouping, contents.fingerprints)
+
+    def has_group(self, group: str) -> bool:
+        """Whether training saw a row of this group."""
+        return group_hash(group) in self.groups
+
+    def marks(self, contents: Contents, groups: Sequence[str] | None = None) -> list[str]:
+        """Whether training saw each row: `yes` under this id, another of its `group`, a `copy` of it, or `no`."""
+        known = {content for _, content in self.pairs}
+        marks = []
+        for row, name in enumerate(contents.ids):
+            hashes = [column[row] for column in contents.hashes]
+            if all((name, content) in self.pairs for content in hashes):
+                marks.append("yes")
+            elif groups and self.has_group(groups[row]):
+                marks.append("group")
+            elif known.issuperset(hashes):
+                marks.append("copy")
+            else:
+                marks.append("no")
+        return marks
