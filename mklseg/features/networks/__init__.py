@@ -1,1 +1,1 @@
-"""Channels from pretrained networks."""
+"""Pretrained networks: fetched and pinned, run on ONNX Runtime, and read as channels or as dense maps."""
