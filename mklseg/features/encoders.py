@@ -1,6 +1,7 @@
 """Encoders turn an image's local descriptors into one vector on a spatial pyramid."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -107,6 +108,8 @@ class Words:
     At a `balance` of 0 the grids' cells have equal sizes; at 1 their rows and columns hold equal shares of edges.
     """
 
+    kernel: ClassVar[str] = "chi2"
+
     words: int = 600
     dimensions: int = 64
     grids: tuple[int, ...] = (2, 4)
@@ -161,6 +164,8 @@ class SoftWords(Words):
 class Llc(Words):
     """Locality-constrained linear coding on five words, with max pooling (Wang et al. 2010)."""
 
+    kernel: ClassVar[str] = "linear"
+
     def codes(self, projected: np.ndarray, vocabulary: Vocabulary) -> Codes:
         words = vocabulary.codes(projected, 5).words
         return Codes(words, _reconstruct(projected, words, vocabulary.centres, vocabulary.word_distances))
@@ -173,6 +178,8 @@ class Llc(Words):
 @dataclass(frozen=True)
 class Vlad(Words):
     """Sums of residuals to the nearest word, rooted and normalised word by word (Jégou et al. 2010)."""
+
+    kernel: ClassVar[str] = "linear"
 
     words: int = 64
     grids: tuple[int, ...] = (1, 2)
@@ -221,6 +228,8 @@ class Fisher(Vlad):
 @dataclass(frozen=True)
 class PointSet:
     """The descriptors themselves, end to end, at `points` places spread along the edges; for the matching kernel."""
+
+    kernel: ClassVar[str] = "matching"
 
     points: int = 128
     dimensions: int = 44

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
-from itertools import islice
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,7 +10,8 @@ from PIL import Image
 
 from mklseg.features import encoders, whole
 from mklseg.features.geometric_blur import GeometricBlur
-from mklseg.features.networks.descriptor import Network, run_network
+from mklseg.features.hog import Hog
+from mklseg.features.networks.descriptor import Network, NetworkChannels
 from mklseg.features.picture import Picture, Points
 from mklseg.features.pyramid import pyramid_cells
 from mklseg.features.sift import ColourPatches, Sift
@@ -28,7 +28,7 @@ DESCRIPTORS: dict[str, type] = {
     "self-similarity": SelfSimilarity,
     "geometric-blur": GeometricBlur,
     "phog": whole.Phog,
-    "hog": whole.Hog,
+    "hog": Hog,
     "colour": whole.Colour,
     "texture": whole.Texture,
     "gist": whole.Gist,
@@ -44,7 +44,6 @@ ENCODINGS: dict[str, type] = {
     "set": encoders.PointSet,
 }
 _SAMPLE = 50_000  # descriptors that a vocabulary is learned from
-_BATCH = 16  # images that go through a network together
 
 
 @stored("features.sizing", "size enlarge margin")
@@ -91,11 +90,17 @@ class Extractor:
     @property
     def side(self) -> int:
         """The least side that images should be loaded at."""
-        return max(getattr(recipe.descriptor, "side", recipe.sizing.size) for recipe in self.recipes.values())
+        return max(getattr(recipe.descriptor, "least_side", recipe.sizing.size) for recipe in self.recipes.values())
 
     @property
     def sizing(self) -> Sizing:
         return next(iter(self.recipes.values())).sizing
+
+    @property
+    def networks(self) -> dict[str, Network]:
+        """The descriptors of the channels that come from networks."""
+        descriptors = {name: recipe.descriptor for name, recipe in self.recipes.items()}
+        return {name: descriptor for name, descriptor in descriptors.items() if isinstance(descriptor, Network)}
 
     def only(self, names: Iterable[str]) -> "Extractor":
         return replace(self, recipes={name: self.recipes[name] for name in names})
@@ -126,22 +131,13 @@ class Extractor:
 
     def describe(self, items: Iterable[T], load: Callable[[T], Image.Image]) -> Iterator[dict[str, np.ndarray]]:
         """Each item's vectors by channel, in order. `load` turns an item into an RGB image, and runs on threads."""
-        networks = {name: r.descriptor for name, r in self.recipes.items() if isinstance(r.descriptor, Network)}
+        networks = NetworkChannels(self.networks)
 
-        def first_stage(item: T) -> tuple[Picture, dict[str, np.ndarray]]:
-            picture = self._picture(load(item))
-            return picture, self._hand_made(picture)
+        def describe_one(item: T) -> dict[str, np.ndarray]:
+            image = load(item)
+            return self._hand_made(self._picture(image)) | networks.describe(image)
 
-        if not networks:
-            yield from imap(lambda item: first_stage(item)[1], items)
-            return
-        remaining = iter(items)
-        while batch := each(first_stage, islice(remaining, _BATCH)):
-            runs = {(network.model, network.side) for network in networks.values()}
-            layers = {run: run_network(*run, [picture for picture, _ in batch]) for run in runs}
-            pooled = {name: network.pool(layers[network.model, network.side]) for name, network in networks.items()}
-            for index, (_, vectors) in enumerate(batch):
-                yield vectors | {name: values[index] for name, values in pooled.items()}
+        yield from imap(describe_one, items)
 
     def fitted(self, items: list[T], load: Callable[[T], Image.Image], seed: int = 0) -> "Extractor":
         """Learn the vocabularies that are still missing from these images."""

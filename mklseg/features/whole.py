@@ -1,13 +1,13 @@
-"""Descriptors of a whole image: PHOG, HOG, colour and texture histograms, GIST and thumbnails."""
+"""Descriptors of a whole image: PHOG, colour and texture histograms, GIST and thumbnails."""
 
 from dataclasses import dataclass
 from functools import cache
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 
 from mklseg.features import mirror
-from mklseg.features.filters import blur, orientation_planes, pool, triangle
+from mklseg.features.filters import blur, orientation_planes
 from mklseg.features.picture import Picture, normalised
 from mklseg.features.pyramid import axis_shares, pyramid_mirror
 from mklseg.support.compiled import compiled
@@ -46,6 +46,8 @@ def _code_planes(codes: np.ndarray, bins: int) -> np.ndarray:
 class Phog:
     """A pyramid of edge orientations (Bosch, Zisserman, Muñoz 2007), over 180 or 360 degrees."""
 
+    kernel: ClassVar[str] = "chi2"
+
     degrees: Literal[180, 360] = 180
     bins: int = 12
     grids: tuple[int, ...] = (1, 2, 4, 8)
@@ -61,30 +63,12 @@ class Phog:
         return _histogram(orientation_planes(blur(picture.grey, 1), self.bins, 360 // self.degrees), self.grids)
 
 
-@stored("features.hog", "cells")
-@dataclass(frozen=True)
-class Hog:
-    """Contrast-normalised orientations in `cells`² cells of the image squeezed to a square (Dalal, Triggs 2005)."""
-
-    cells: int = 12
-
-    def mirror(self) -> np.ndarray:
-        return mirror.nested(
-            mirror.cells(self.cells, self.cells), mirror.joined(mirror.angles(16), mirror.angles(8, 180))
-        )
-
-    def describe(self, picture: Picture) -> np.ndarray:
-        side, centres = 8 * self.cells + 1, 4 + 8 * np.arange(self.cells)
-        signed = pool(orientation_planes(picture.squeezed(side, side), 16, 1), centres, centres, triangle(8))
-        unsigned = signed[..., :8] + signed[..., 8:]
-        energy = np.sqrt(blur((unsigned**2).sum(2), 0.7) + np.float32(1e-5))
-        return normalised(np.sqrt(np.concatenate([signed, unsigned], axis=2) / energy[..., None]).ravel())
-
-
 @stored("features.colour", "grids")
 @dataclass(frozen=True)
 class Colour:
     """A pyramid of joint HSV histograms: 12 hues × 3 saturations × 3 values, and 8 greys."""
+
+    kernel: ClassVar[str] = "chi2"
 
     grids: tuple[int, ...] = (1, 2, 4)
 
@@ -113,6 +97,8 @@ def _uniform_patterns() -> tuple[np.ndarray, np.ndarray]:
 @dataclass(frozen=True)
 class Texture:
     """A pyramid of uniform local binary patterns (Ojala, Pietikäinen, Mäenpää 2002) at several radii."""
+
+    kernel: ClassVar[str] = "chi2"
 
     radii: tuple[int, ...] = (1, 2, 4)
     grids: tuple[int, ...] = (1, 2, 4)

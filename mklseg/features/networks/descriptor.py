@@ -1,104 +1,125 @@
-"""Channels from a pretrained Transformers vision model, such as DINOv2 (Oquab et al. 2023)."""
+"""Channels from a pretrained network: its own embedding of the image, or a layer's token or pooled patches."""
 
-import os
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cache
-from typing import Any, Literal
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import ClassVar, Literal
 
 import numpy as np
+from PIL import Image
 
+from mklseg.features.networks.backbone import Backbone
+from mklseg.features.networks.dense import DenseMaps
+from mklseg.features.networks.runners import LAST, Activations, Layer, Runner
 from mklseg.features.picture import Picture, normalised
 from mklseg.features.pyramid import axis_shares
-from mklseg.support.errors import DataError, OptionError
 from mklseg.support.stored import stored
-from mklseg.support.threads import thread_count
 
-_INSTALL = "pretrained channels need PyTorch and Transformers; in mklseg's folder, run: pip install '.[pretrained]'"
+_LARGEST_OWN_SIDE = 520  # of the inputs that models' own preprocessing makes
 
 
+@stored("features.network", "model revision sha256 settings_hash precision side layer output grid")
 @dataclass(frozen=True)
-class Layer:
-    """One layer's output: `token` is (images, width), and `patches` is (images, rows, columns, width)."""
+class Network(Backbone):
+    """One vector of unit length from the output of `layer` (default: the last).
 
-    token: np.ndarray
-    patches: np.ndarray
-
-
-@stored("features.network", "model side layer output grid")
-@dataclass(frozen=True)
-class Network:
-    """The class token, or patches pooled on a `grid`, from the output of `layer` (default: the last).
-
-    `model` is a name on the model hub, or a folder. The whole image is squeezed to `side` pixels a side.
+    The whole image is squeezed to `side` pixels a side; without `side`, the model's own preprocessing frames it.
+    `embedding` is the model's own vector for the image or, with a `layer`, that layer's `token`. `patches` are
+    averaged over the cells of a `grid`, and `spread` is their deviation over the image.
     """
 
-    model: str = "facebook/dinov2-small"
-    side: int = 224
+    kernel: ClassVar[str] = "rbf"
+
+    side: int | None = None
     layer: int | None = None
-    output: Literal["token", "patches"] = "token"
+    output: Literal["embedding", "token", "patches", "spread"] = "embedding"
     grid: int = 1
+
+    @property
+    def backbone(self) -> Backbone:
+        """The network alone."""
+        return Backbone(**{entry.name: getattr(self, entry.name) for entry in fields(Backbone)})
+
+    @property
+    def least_side(self) -> int:
+        """The least side that images should be loaded at."""
+        return self.side or _LARGEST_OWN_SIDE
 
     def mirror(self) -> None:
         """A network's features do not mirror by reordering."""
 
+    def dense_maps(self, layers: Iterable[int]) -> DenseMaps:
+        """These layers of the same network, as maps."""
+        return DenseMaps(self.backbone, tuple(layers))
+
+    def layer_in(self, activations: Activations) -> Layer:
+        """The layer that this channel reads."""
+        return activations.layers[self.layer or LAST]
+
+    def vector(self, activations: Activations) -> np.ndarray:
+        """The channel's float32 values, from a pass that gave its layer."""
+        if self.output == "embedding" and self.layer is None and activations.embedding is not None:
+            return normalised(activations.embedding)
+        layer = self.layer_in(activations)
+        if self.output in ("embedding", "token"):
+            return normalised(layer.token)
+        patches = normalised(layer.patches)
+        rows, columns, width = patches.shape
+        if self.output == "spread":
+            return normalised(patches.reshape(-1, width).std(0))
+        bands = axis_shares(rows, self.grid) @ patches.reshape(rows, -1)
+        cells = axis_shares(columns, self.grid) @ bands.reshape(self.grid, columns, width)
+        return normalised(cells.ravel())
+
     def chosen(self, layers: list[Layer]) -> Layer:
-        if self.layer and self.layer >= len(layers):
-            raise OptionError(f"{self.model} has {len(layers) - 1} layers, so there is no layer {self.layer}")
         return layers[self.layer or -1]
 
     def pool(self, layers: list[Layer]) -> np.ndarray:
         layer = self.chosen(layers)
-        if self.output == "token":
-            return normalised(layer.token)
-        down, across = (axis_shares(length, self.grid) for length in layer.patches.shape[1:3])
-        pooled = np.einsum("ay,bx,nyxw->nabw", down, across, normalised(layer.patches), optimize=True)
-        return normalised(pooled.reshape(len(pooled), -1))
+        return self.vector(Activations({self.layer or LAST: Layer(layer.token[0], layer.patches[0])}, None))[None]
 
 
-@cache
-def _load(name: str) -> tuple[Any, np.ndarray, np.ndarray]:
-    """The model on the best device, and the mean and deviation of the pixels that it expects."""
-    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-    try:
-        import torch
-        import transformers
-    except ImportError:
-        raise OptionError(_INSTALL) from None
-    transformers.logging.set_verbosity_error()
-    torch.set_num_threads(thread_count())
-    try:
-        model = transformers.AutoModel.from_pretrained(name, trust_remote_code=False, dtype=torch.float32)
-        # The processor's settings are read directly: building the processor itself would need torchvision.
-        settings = transformers.ImageProcessingMixin.get_image_processor_dict(name)[0]
-    except (OSError, ValueError, ImportError) as error:
-        cause = str(error).strip().splitlines()[0]
-        raise DataError(f"{name}: cannot load this model ({cause}); give its name on the hub, or a folder") from None
-    model = getattr(model, "vision_model", model)
-    if model.main_input_name != "pixel_values":
-        raise DataError(f"{name}: is not a vision model; choose one that takes images")
-    mean, deviation = (np.array(settings.get(key, 0.5), np.float32) for key in ("image_mean", "image_std"))
-    return model.eval().to("cuda" if torch.cuda.is_available() else "cpu"), mean, deviation
+def run_network(name: str, side: int | None, pictures: Sequence[Picture]) -> list[Layer]:
+    found = _Pass(Backbone(name).runner(), side, frozenset(range(1, 13)), []).run(pictures[0].source).layers
+    return [Layer(found[n or 1].token[None], found[n or 1].patches[None]) for n in range(13)]
 
 
-def _layer(state: np.ndarray) -> Layer:
-    if state.ndim == 4:  # a convolutional map, whose mean stands in for the class token
-        return Layer(state.mean((2, 3)), state.transpose(0, 2, 3, 1))
-    side = int(state.shape[1] ** 0.5)
-    patches = state[:, -side * side :]
-    token = state[:, 0] if state.shape[1] > side * side else patches.mean(1)
-    return Layer(token, patches.reshape(len(state), side, side, -1))
+@dataclass(frozen=True)
+class _Pass:
+    """One run of a network on an image, and the channels that read it."""
+
+    runner: Runner
+    side: int | None
+    layers: frozenset[int]
+    channels: list[str]
+
+    def run(self, image: Image.Image) -> Activations:
+        if self.side is None:
+            return self.runner.run(self.runner.framed(image), self.layers)
+        squeezed = image.resize((self.side, self.side), Image.Resampling.BICUBIC, reducing_gap=3)
+        return self.runner.run(self.runner.normalised(squeezed), self.layers)
 
 
-def run_network(name: str, side: int, pictures: Sequence[Picture]) -> list[Layer]:
-    """Every layer's output for a batch, from the embedding on."""
-    model, mean, deviation = _load(name)
-    import torch
+class NetworkChannels:
+    """The loaded networks of some channels. Channels with the same network and side share one pass."""
 
-    pixels = np.stack([(picture.squeezed(side, side, "RGB") - mean) / deviation for picture in pictures])
-    with torch.inference_mode():
-        try:
-            result = model(torch.from_numpy(pixels).permute(0, 3, 1, 2).to(model.device), output_hidden_states=True)
-        except ValueError as error:
-            raise OptionError(f"{name}: {error} Set `side` in the config") from None
-    return [_layer(state.cpu().numpy()) for state in (*result.hidden_states[:-1], result.last_hidden_state)]
+    def __init__(self, networks: Mapping[str, Network]) -> None:
+        self._networks = networks
+        groups: dict[tuple[Backbone, int | None], list[str]] = defaultdict(list)
+        for name, network in networks.items():
+            groups[network.backbone, network.side].append(name)
+        self._passes = [
+            _Pass(backbone.runner(), side, frozenset(networks[name].layer or LAST for name in names), names)
+            for (backbone, side), names in groups.items()
+        ]
+
+    def activations(self, image: Image.Image) -> dict[str, Activations]:
+        """What each channel's pass gives for an RGB image."""
+        found = {}
+        for one_pass in self._passes:
+            found |= dict.fromkeys(one_pass.channels, one_pass.run(image))
+        return found
+
+    def describe(self, image: Image.Image) -> dict[str, np.ndarray]:
+        """Each channel's vector."""
+        return {name: self._networks[name].vector(found) for name, found in self.activations(image).items()}
