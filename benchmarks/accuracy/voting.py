@@ -11,7 +11,7 @@ from benchmarks.common import Bench
 from benchmarks.figures import Figure, rate
 from mklseg.cli import main
 from mklseg.grouping import contours, scene
-from mklseg.recognition.regions.voting import BOXES
+from mklseg.recognition.regions.voting import Voting
 
 
 def _remembering() -> Any:
@@ -26,12 +26,15 @@ def _remembering() -> Any:
 
 
 def run(bench: Bench) -> Iterator[Figure]:
-    folder, both, first = bench.data / "ethz-shapes", [], []
+    folder = bench.data / "ethz-shapes"
+    both = []
+    first = []
     (bench.work / "ethz.tsv").write_text("".join((folder / f"{part}.tsv").read_text() for part in ("train", "test")))
     bench("split ethz.tsv --train 0.5 --repeats 5 -o ethz")
     with _remembering():
         for split in (bench.work / f"ethz/0{k}" for k in range(1, 6)):
-            images, model = folder / "images", split / "model.npz"
+            images = folder / "images"
+            model = split / "model.npz"
             lines = [["train", images, "--labels", split / "train.tsv", "--method", "regions", "-o", model]]
             lines += [
                 ["run", images, "--only", split / "test.tsv", "--model", model, f"--{flag}", "-o", split / flag]
@@ -43,7 +46,7 @@ def run(bench: Bench) -> Iterator[Figure]:
                 rates.append(
                     bench.json("evaluate boxes", split / flag, "--truth", split / "test.tsv")["detection_rate"]
                 )
-    note = f"differs: four classes of five; at most {BOXES} boxes a class; split 1: {100 * both[0]:.1f}%"
+    note = f"differs: four classes of five; at most {Voting.boxes} boxes a class; split 1: {100 * both[0]:.1f}%"
     yield rate("ETHZ, found at 0.3 false positives an image", both, 87.1, "Gu: 87.1", note)
     yield rate("The same, by voting and verification alone", first, beside="Gu: 87.1")
     horses = bench.data / "horses"

@@ -13,7 +13,7 @@ from mklseg.files.images.sets import open_images
 from mklseg.files.tables.labels import read_labels
 from mklseg.recognition.examples import Example
 from mklseg.recognition.search import Pyramid, best_boxes, cell_edges
-from mklseg.recognition.windows.cells import Cells, cells_of
+from mklseg.recognition.windows.cells import CellDescriber, Cells
 
 
 class _Box(ctypes.Structure):
@@ -21,14 +21,13 @@ class _Box(ctypes.Structure):
 
 
 def _maps(bench: Bench, part: str, step: int) -> tuple[list[tuple[Example, Cells]], int]:
-    labels, words = (
-        read_labels(str(bench.data / f"ethz-shapes/{part}.tsv")),
-        new_describer("windows").extractor.vocabularies["words"],
-    )
-    examples, classes = boxed_examples(
-        labels, open_images(str(bench.data / "ethz-shapes/images"), labels), (), False, None
-    )
-    return [(e, cells_of(e.load().convert("L"), step, words)) for e in examples], classes.index("Mugs")
+    """Each image with its cells, and the class of mugs."""
+    labels = read_labels(str(bench.data / f"ethz-shapes/{part}.tsv"))
+    words = new_describer("windows").extractor.vocabularies["words"]
+    image_set = open_images(str(bench.data / "ethz-shapes/images"), labels)
+    examples, classes = boxed_examples(labels, image_set, (), False, None)
+    maps = [(example, CellDescriber().describe(example.load().convert("L"), step, words)) for example in examples]
+    return maps, classes.index("Mugs")
 
 
 def _weights(maps: list[tuple[Example, Cells]], mug: int, grids: tuple[int, ...]) -> np.ndarray:
@@ -47,32 +46,33 @@ def _weights(maps: list[tuple[Example, Cells]], mug: int, grids: tuple[int, ...]
     return np.log(counts / counts.sum(1, keepdims=True) / (usual / usual.sum()))
 
 
+def _figure(bench: Bench, maps: list[np.ndarray], weights: np.ndarray, grids: tuple[int, ...], what: str) -> Figure:
+    table = np.ascontiguousarray(weights.T)
+    ours, our_scores = timed(lambda: [best_boxes(Pyramid(table[words], grids))[1][0] for words in maps], 2)
+    if not bench.ess:
+        return Figure(what, 1000 * ours / len(maps), "{:.1f} ms")
+    theirs, their_scores = timed(lambda: [_ess(bench, words, weights, len(grids)) for words in maps])
+    note = f"scores within {np.abs(np.divide(our_scores, their_scores) - 1).max():.0e}"
+    goal = 20
+    if len(grids) > 1:
+        note += "; differs: ESS counts a border in both cells"
+        goal = 3
+    return speed_up(what, ours / len(maps), "ESS", theirs / len(maps), goal, note)
+
+
 def run(bench: Bench) -> Iterator[Figure]:
-    for grids, step, least in (((1,), 4, 20), ((1, 2, 3, 4), 6, 3)):
-        weights, (maps, mug) = _weights(*_maps(bench, "train", step), grids), _maps(bench, "test", step)
-        for present in (True, False):
+    for score, grids, step in (("plain sum", (1,), 4), ("4×4 pyramid", (1, 2, 3, 4), 6)):
+        weights = _weights(*_maps(bench, "train", step), grids)
+        maps, mug = _maps(bench, "test", step)
+        for present, wording in ((True, "with"), (False, "without")):
             chosen = [cells.words for example, cells in maps if (mug in example.classes) == present][::4][:6]
-            table = np.ascontiguousarray(weights.T)
-            ours, found = timed(
-                lambda t=table, c=chosen, g=grids: [best_boxes(Pyramid(t[words], g))[1][0] for words in c], 2
-            )
-            what = (
-                f"Search, {'plain sum' if len(grids) == 1 else '4×4 pyramid'}, with{'out' * (not present)} the object"
-            )
-            if not bench.ess:
-                yield Figure(what, 1000 * ours / len(chosen), "{:.1f} ms")
-                continue
-            theirs, other = timed(lambda w=weights, c=chosen, g=grids: [_ess(bench, words, w, len(g)) for words in c])
-            note = (
-                f"scores within {np.abs(np.divide(found, other) - 1).max():.0e}"
-                + "; differs: ESS counts a border in both cells" * (len(grids) > 1)
-            )
-            yield speed_up(what, ours / len(chosen), "ESS", theirs / len(chosen), least, note)
+            yield _figure(bench, chosen, weights, grids, f"Search, {score}, {wording} the object")
 
 
 def _ess(bench: Bench, words: np.ndarray, weights: np.ndarray, levels: int) -> float:
     search = ctypes.CDLL(str(bench.ess)).pyramid_search
-    search.restype, (y, x) = _Box, np.indices(words.shape)
+    search.restype = _Box
+    y, x = np.indices(words.shape)
     arrays = [np.ascontiguousarray(part, float) for part in (x, y, words, weights)]
     pointers = [ctypes.c_void_p(array.ctypes.data) for array in arrays]
     return search(words.size, words.shape[1], len(words), *pointers[:3], weights.shape[1], levels, pointers[3]).score

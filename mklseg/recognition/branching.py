@@ -1,6 +1,7 @@
 """Efficient subwindow search (Lampert, Blaschko, Hofmann 2008): branch and bound over sets of boxes.
 
-A box is x0, y0, x1, y1 in cells, half-open. A state holds the least of each of the four, then the most.
+A box is x0, y0, x1, y1 in cells, half-open. A state is a set of boxes: the least of each of the four, then the most.
+Its outer box is the union of its boxes, and its inner box, which may be empty, is their intersection.
 """
 
 import heapq
@@ -9,75 +10,110 @@ import numpy as np
 
 from mklseg.support.compiled import compiled, vectorised
 
-PYRAMID, INTERSECTION, CHI2 = range(3)
+PYRAMID, INTERSECTION, CHI2 = range(3)  # the kinds of score
+
+_LEAST_X0, _LEAST_Y0, _LEAST_X1, _LEAST_Y1, _MOST_X0, _MOST_Y0, _MOST_X1, _MOST_Y1 = range(8)  # places in a state
+_LEAST_AREA, _MOST_AREA, _LEAST_ASPECT, _MOST_ASPECT, _MOST_IOU = range(5)  # places in the limits
+_KNOTS, _POSITIVE, _NEGATIVE = (0, 1, 3)  # rows of an intersection SVM's table; slopes follow each row of intercepts
 _QUEUE = 200_000  # states that wait; beyond them the search goes depth first, in constant memory
+_SMALL = 7  # a state whose sides vary by no more cells than this is finished depth first, which spares the queue
 
 
 @vectorised
-def _pyramid(state: np.ndarray, sums: np.ndarray, grids: np.ndarray, edges: np.ndarray) -> float:
+def _pyramid_bound(state: np.ndarray, sums: np.ndarray, grids: np.ndarray, edges: np.ndarray) -> float:
     """Each cell's positive weights in its largest extent, and its negative ones in its smallest."""
-    total, plane = 0.0, np.uint32(0)
+    total = 0.0
+    plane = np.uint32(0)  # unsigned, so that indexing need not check for negative places
     for grid in grids:
-        for side in range(4):  # the least and the most of each line between cells, across and down
+        # The rows of `edges` get each line between cells: its least x, its least y, its most x and its most y.
+        for side in range(4):
             first = side % 2 + 4 * (side // 2)
-            start, length = state[first], np.float64(state[first + 2] - state[first]) / grid
-            for k in range(grid + 1):
-                edges[side, k] = np.uint32(start + length * k + 0.500001)
+            start = state[first]
+            length = np.float64(state[first + 2] - start) / grid
+            for line in range(grid + 1):
+                edges[side, line] = np.uint32(start + length * line + 0.500001)
         for row in range(grid):
-            top, bottom, low, high = edges[1, row], edges[3, row + 1], edges[3, row], edges[1, row + 1]
+            top = edges[1, row]
+            bottom = edges[3, row + 1]
+            inner_top = edges[3, row]
+            inner_bottom = edges[1, row + 1]
             for column in range(grid):
-                a, b = edges[0, column], edges[2, column + 1]
+                left = edges[0, column]
+                right = edges[2, column + 1]
                 total += (
-                    sums[plane, bottom, b, 0]
-                    - sums[plane, top, b, 0]
-                    - sums[plane, bottom, a, 0]
-                    + sums[plane, top, a, 0]
+                    sums[plane, bottom, right, 0]
+                    - sums[plane, top, right, 0]
+                    - sums[plane, bottom, left, 0]
+                    + sums[plane, top, left, 0]
                 )
-                a, b = edges[2, column], edges[0, column + 1]
-                if low < high and a < b:
+                inner_left = edges[2, column]
+                inner_right = edges[0, column + 1]
+                if inner_top < inner_bottom and inner_left < inner_right:
                     total += (
-                        sums[plane, high, b, 1]
-                        - sums[plane, low, b, 1]
-                        - sums[plane, high, a, 1]
-                        + sums[plane, low, a, 1]
+                        sums[plane, inner_bottom, inner_right, 1]
+                        - sums[plane, inner_top, inner_right, 1]
+                        - sums[plane, inner_bottom, inner_left, 1]
+                        + sums[plane, inner_top, inner_left, 1]
                     )
                 plane += np.uint32(1)
     return total
 
 
 @compiled
-def _histogram(kind: int, state: np.ndarray, counts: np.ndarray, tables: np.ndarray) -> float:
+def _histogram_bound(kind: int, state: np.ndarray, counts: np.ndarray, tables: np.ndarray) -> float:
     """Each bin of the normalised histogram lies between its smallest count over the largest total, and the reverse."""
-    x0, y0, x1, y1, u0, v0, u1, v1 = state[0], state[1], state[6], state[7], state[4], state[5], state[2], state[3]
+    x0 = state[_LEAST_X0]  # the outer box
+    y0 = state[_LEAST_Y0]
+    x1 = state[_MOST_X1]
+    y1 = state[_MOST_Y1]
+    u0 = state[_MOST_X0]  # the inner box
+    v0 = state[_MOST_Y0]
+    u1 = state[_LEAST_X1]
+    v1 = state[_LEAST_Y1]
     if u0 >= u1 or v0 >= v1:
         u0 = u1 = v0 = v1 = 0
-    large, small, total = (x1 - x0) * (y1 - y0), max((u1 - u0) * (v1 - v0), 1), 0.0
-    for k in range(counts.shape[2]):
-        low = (counts[v1, u1, k] - counts[v0, u1, k] - counts[v1, u0, k] + counts[v0, u0, k]) / large
-        high = min((counts[y1, x1, k] - counts[y0, x1, k] - counts[y1, x0, k] + counts[y0, x0, k]) / small, 1.0)
-        if kind == INTERSECTION:
-            for row, value in ((1, high), (3, low)):  # positive coefficients at the most, negative ones at the least
-                piece, last = 0, tables.shape[2] - 1 if value else 0
-                while piece < last:
-                    middle = (piece + last) // 2
-                    piece, last = (middle + 1, last) if tables[k, 0, middle] < value else (piece, middle)
-                total += tables[k, row, piece] + tables[k, row + 1, piece] * value
-        else:
-            query = tables[k, 0, 0]
-            nearest = min(max(query, low), high)
+    outer_area = (x1 - x0) * (y1 - y0)
+    inner_area = max((u1 - u0) * (v1 - v0), 1)
+
+    total = 0.0
+    for word in range(counts.shape[2]):
+        inner_count = counts[v1, u1, word] - counts[v0, u1, word] - counts[v1, u0, word] + counts[v0, u0, word]
+        outer_count = counts[y1, x1, word] - counts[y0, x1, word] - counts[y1, x0, word] + counts[y0, x0, word]
+        least_share = inner_count / outer_area
+        most_share = min(outer_count / inner_area, 1.0)
+        if kind == CHI2:
+            query = tables[word, 0, 0]
+            nearest = min(max(query, least_share), most_share)
             total -= (query - nearest) ** 2 / (query + nearest + 1e-30)
+            continue
+        for row, share in ((_POSITIVE, most_share), (_NEGATIVE, least_share)):
+            piece = 0
+            last = tables.shape[2] - 1 if share else 0
+            while piece < last:  # bisect for the first knot that is not below the share
+                middle = (piece + last) // 2
+                below = tables[word, _KNOTS, middle] < share
+                piece = middle + 1 if below else piece
+                last = last if below else middle
+            total += tables[word, row, piece] + tables[word, row + 1, piece] * share
     return total
 
 
 @compiled
-def _least_overlap(state: np.ndarray, boxes: np.ndarray) -> float:
-    """A bound from below on the IoU with the best-matching box."""
-    best, large = 0.0, (state[6] - state[0]) * (state[7] - state[1])
+def _least_iou(state: np.ndarray, boxes: np.ndarray) -> float:
+    """A bound from below on the IoU with the best-matching of `boxes`."""
+    outer_area = (state[_MOST_X1] - state[_LEAST_X0]) * (state[_MOST_Y1] - state[_LEAST_Y0])
+    best = 0.0
     for k in range(len(boxes)):
-        x0, y0, x1, y1 = boxes[k, 0], boxes[k, 1], boxes[k, 2], boxes[k, 3]
-        least = max(min(state[2], x1) - max(state[4], x0), 0) * max(min(state[3], y1) - max(state[5], y0), 0)
-        most = max(min(state[6], x1) - max(state[0], x0), 0) * max(min(state[7], y1) - max(state[1], y0), 0)
-        best = max(best, least / (large + (x1 - x0) * (y1 - y0) - most))
+        x0 = boxes[k, 0]
+        y0 = boxes[k, 1]
+        x1 = boxes[k, 2]
+        y1 = boxes[k, 3]
+        inner_width = max(min(state[_LEAST_X1], x1) - max(state[_MOST_X0], x0), 0)
+        inner_height = max(min(state[_LEAST_Y1], y1) - max(state[_MOST_Y0], y0), 0)
+        outer_width = max(min(state[_MOST_X1], x1) - max(state[_LEAST_X0], x0), 0)
+        outer_height = max(min(state[_MOST_Y1], y1) - max(state[_LEAST_Y0], y0), 0)
+        largest_union = outer_area + (x1 - x0) * (y1 - y0) - outer_width * outer_height
+        best = max(best, inner_width * inner_height / largest_union)
     return best
 
 
@@ -94,19 +130,37 @@ def bound(
     taken: np.ndarray,
     edges: np.ndarray,
 ) -> float:
-    """At least the best score in a state, and exactly that of a single box; −∞ if the state allows no box."""
-    wide, tall = state[6] - state[0], state[7] - state[1]
-    narrow, short = max(state[2] - state[4], 1), max(state[3] - state[5], 1)
-    if min(wide, tall) < 1 or wide * tall < limits[0] or narrow * short > limits[1]:
+    """At least the best score in a state, and exactly that of a single box; −∞ if the state allows no box.
+
+    `kind` to `grids` are a `search.BoundTables`, and `limits` is (5,). A box loses its best IoU with `truths`, and must
+    keep clear of `taken`; both are (n, 4). `edges` is room to work in, (4, largest grid + 1).
+    """
+    most_width = state[_MOST_X1] - state[_LEAST_X0]
+    most_height = state[_MOST_Y1] - state[_LEAST_Y0]
+    least_width = max(state[_LEAST_X1] - state[_MOST_X0], 1)
+    least_height = max(state[_LEAST_Y1] - state[_MOST_Y0], 1)
+    if min(most_width, most_height) < 1:
         return -np.inf
-    if (
-        wide < limits[2] * short
-        or narrow > limits[3] * tall
-        or (len(taken) and _least_overlap(state, taken) > limits[4])
-    ):
+    if most_width * most_height < limits[_LEAST_AREA] or least_width * least_height > limits[_MOST_AREA]:
         return -np.inf
-    value = _pyramid(state, sums, grids, edges) if kind == PYRAMID else _histogram(kind, state, counts, tables)
-    return value - _least_overlap(state, truths) if len(truths) else value
+    if most_width < limits[_LEAST_ASPECT] * least_height or least_width > limits[_MOST_ASPECT] * most_height:
+        return -np.inf
+    if len(taken) and _least_iou(state, taken) > limits[_MOST_IOU]:
+        return -np.inf
+
+    if kind == PYRAMID:
+        value = _pyramid_bound(state, sums, grids, edges)
+    else:
+        value = _histogram_bound(kind, state, counts, tables)
+    if len(truths):
+        value -= _least_iou(state, truths)
+    return value
+
+
+@compiled
+def _packed(x0: int, y0: int, x1: int, y1: int) -> int:
+    """Four coordinates in one integer, which keeps the queue small."""
+    return x0 | y0 << 16 | x1 << 32 | y1 << 48
 
 
 @compiled
@@ -123,86 +177,55 @@ def branch_and_bound(
     truths: np.ndarray,
     taken: np.ndarray,
 ) -> tuple[float, np.ndarray]:
-    """The best score above `floor` and its box, or `floor` and an empty box."""
-    box, edges, state = np.zeros(4, np.int64), np.empty((4, grids.max() + 1), np.uint32), np.empty(8, np.int64)
-    queue, stack = (
-        [
-            (
-                -np.inf,
-                np.int64(1 << 32 | 1 << 48),
-                np.int64((width - 1) | (height - 1) << 16 | width << 32 | height << 48),
-            )
-        ],
-        [(0.0, np.int64(0), np.int64(0))],
-    )
-    stack.pop()
+    """The best score above `floor` and its box, (4,), or `floor` and an empty box. See `bound` for the arguments."""
+    box = np.zeros(4, np.int64)
+    state = np.empty(8, np.int64)
+    edges = np.empty((4, grids.max() + 1), np.uint32)
+    # An entry is a state's negated bound, its least coordinates and its most.
+    queue = [(-np.inf, _packed(0, 0, 1, 1), _packed(width - 1, height - 1, width, height))]
+    stack = queue[:0]
+
     while stack or (queue and -queue[0][0] > floor):
-        value, lows, highs = stack.pop() if stack else heapq.heappop(queue)
-        value = -value
+        negated, least, most = stack.pop() if stack else heapq.heappop(queue)
+        value = -negated
         for k in range(4):
-            state[k], state[k + 4] = lows >> 16 * k & 0xFFFF, highs >> 16 * k & 0xFFFF
-        while value > floor:  # dive into the better half, and queue the other
+            state[k] = (least >> 16 * k) & 0xFFFF
+            state[k + 4] = (most >> 16 * k) & 0xFFFF
+
+        while value > floor:  # halve the widest interval, dive into the better half, and let the other wait
             axis = 0
             for k in range(1, 4):
-                axis = k if state[k + 4] - state[k] > state[axis + 4] - state[axis] else axis
-            low, high = state[axis], state[axis + 4]
-            if low == high:
+                if state[k + 4] - state[k] > state[axis + 4] - state[axis]:
+                    axis = k
+            low = state[axis]
+            high = state[axis + 4]
+            if low == high:  # a single box
                 value = bound(state, kind, sums, counts, tables, grids, limits, truths, taken, edges)
                 if value > floor:
-                    floor, box[:] = value, state[:4]
+                    floor = value
+                    box[:] = state[:4]
                 break
-            state[axis + 4] = middle = (low + high) // 2
+
+            middle = (low + high) // 2
+            state[axis + 4] = middle
             lower = bound(state, kind, sums, counts, tables, grids, limits, truths, taken, edges)
-            state[axis], state[axis + 4] = middle + 1, high
+            state[axis] = middle + 1
+            state[axis + 4] = high
             upper = bound(state, kind, sums, counts, tables, grids, limits, truths, taken, edges)
+            upper_is_better = lower < upper
+
             if min(lower, upper) > floor:
-                state[axis], state[axis + 4] = (low, middle) if lower < upper else (middle + 1, high)
-                lows = state[0] | state[1] << 16 | state[2] << 32 | state[3] << 48
-                entry = (-min(lower, upper), lows, state[4] | state[5] << 16 | state[6] << 32 | state[7] << 48)
-                if len(queue) < _QUEUE and not stack and (state[4] - state[0] > 7 or state[7] - state[3] > 7):
+                state[axis] = low if upper_is_better else middle + 1
+                state[axis + 4] = middle if upper_is_better else high
+                least = _packed(state[0], state[1], state[2], state[3])
+                most = _packed(state[4], state[5], state[6], state[7])
+                entry = (-min(lower, upper), least, most)
+                is_large = state[_MOST_X0] - state[_LEAST_X0] > _SMALL or state[_MOST_Y1] - state[_LEAST_Y1] > _SMALL
+                if is_large and not stack and len(queue) < _QUEUE:
                     heapq.heappush(queue, entry)
                 else:
                     stack.append(entry)
-            state[axis], state[axis + 4] = (middle + 1, high) if lower < upper else (low, middle)
+            state[axis] = middle + 1 if upper_is_better else low
+            state[axis + 4] = high if upper_is_better else middle
             value = max(lower, upper)
-    return floor, box
-
-
-@compiled
-def best_sum(plane: np.ndarray, floor: float) -> tuple[float, np.ndarray]:
-    """The box of largest plain sum: branch on rows, and bound by the best run of columns (An et al. 2009)."""
-    positive, negative = np.zeros((len(plane) + 1, plane.shape[1])), np.zeros((len(plane) + 1, plane.shape[1]))
-    for y in range(len(plane)):
-        for x in range(plane.shape[1]):
-            positive[y + 1, x], negative[y + 1, x] = (
-                positive[y, x] + max(plane[y, x], 0),
-                negative[y, x] + min(plane[y, x], 0),
-            )
-    box, queue = np.zeros(4, np.int64), [(-np.inf, 0, len(positive) - 2, 1, len(positive) - 1)]
-    column = np.empty(plane.shape[1])
-    while queue and -queue[0][0] > floor:
-        _, a, b, c, d = heapq.heappop(queue)
-        for half in range(2):
-            if b - a >= d - c:
-                top, high, low, bottom = (a, (a + b) // 2, c, d) if half else ((a + b) // 2 + 1, b, c, d)
-            else:
-                top, high, low, bottom = (a, b, c, (c + d) // 2) if half else (a, b, (c + d) // 2 + 1, d)
-            if top >= bottom or top > high:
-                continue
-            best, run, least, inner = -np.inf, 0.0, 0.0, max(low, high)
-            for x in range(len(column)):
-                column[x] = positive[bottom, x] - positive[top, x] + negative[inner, x] - negative[high, x]
-            for x in range(len(column)):  # a run is a prefix sum less the least earlier one, which needs no branch
-                run += column[x]
-                best, least = max(best, run - least), min(least, run)
-            if best > floor and top == high and low == bottom:
-                sums = np.cumsum(column)
-                run, start = 0.0, 0
-                for x in range(len(column)):
-                    if sums[x] - run > floor:
-                        floor, box[:] = sums[x] - run, (start, top, x + 1, bottom)
-                    if sums[x] < run:
-                        run, start = sums[x], x + 1
-            elif best > floor:
-                heapq.heappush(queue, (-best, top, high, low, bottom))
     return floor, box

@@ -7,107 +7,30 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from mklseg.recognition.constellation.model import Constellation, train_constellation
+from mklseg.recognition.constellation.training import CONSTELLATION
 from mklseg.recognition.cropping import Cropper
 from mklseg.recognition.examples import Detections, Example
-from mklseg.recognition.families.multiplicative import Family, train_family
+from mklseg.recognition.families.training import MULTIPLICATIVE
 from mklseg.recognition.mosaics import as_scenes, from_crops
-from mklseg.recognition.regions.voting import Voters, train_voters
+from mklseg.recognition.regions.training import REGIONS
 from mklseg.recognition.rescoring import Rescorer, train_rescorer
-from mklseg.recognition.stages import CANDIDATES, Method, Plan, Stage, Task, Tools, Trained
-from mklseg.recognition.windows.linear import Extent, train_windows
-from mklseg.recognition.windows.matching import train_intersection
-from mklseg.support.boxes import with_margin
+from mklseg.recognition.stages import CANDIDATES, Method, Plan, Stage, Task, Tools
+from mklseg.recognition.windows.matching import INTERSECTION
+from mklseg.recognition.windows.training import BINARY, STRUCTURED
 from mklseg.support.compatibility import changed_fields, option, refuse_others
 from mklseg.support.errors import DataError, lookup
 from mklseg.support.stored import stored
 
 _EVERY_METHOD_TAKES = ("method", "seed", "rescore")
 
-
-def _extents(task: Task, margin: float) -> list[Extent]:
-    boxes = [np.vstack([example.of(k) for example in task.examples]) for k in range(task.class_count)]
-    return [Extent.of(with_margin(own, margin), task.plan.min_size) for own in boxes]
-
-
-def _windows(task: Task) -> Trained:
-    plan = task.plan
-    margin = 0.0 if task.from_crops else 0.08
-    structured = plan.method == "structured"
-    extents = _extents(task, margin)
-    cost = plan.C or 1.0
-    words = task.tools.words
-    return Trained(*train_windows(task.examples, extents, words, margin, structured, cost, plan.seed, CANDIDATES // 2))
-
-
-def _intersection(task: Task) -> Trained:
-    plan = task.plan
-    return Trained(*train_intersection(task.examples, _extents(task, 0), task.tools.words, plan.C or 10.0, plan.seed))
-
-
-def _regions(task: Task) -> Trained:
-    return Trained(*train_voters(task.examples, task.tools.contours, task.plan.cues, task.plan.seed))
-
-
-def _multiplicative(task: Task) -> Trained:
-    plan = task.plan
-    by_image = plan.non_parametric or not plan.pose.names
-    margin = 0.0 if task.from_crops else 0.12
-    cost = plan.C or 3.0
-    return Trained(
-        train_family(
-            task.examples, plan.pose, margin, plan.min_size, plan.modes, by_image, plan.sharing, cost, plan.seed
-        )
-    )
-
-
-def _constellation(task: Task) -> Trained:
-    return Trained(train_constellation(task.examples, task.plan.parts, task.plan.views, task.plan.seed))
-
-
-_SVM = ("C", "min_size")
 METHODS = {
-    "structured": Method(_windows, _SVM),
-    "binary": Method(_windows, _SVM),
-    "intersection": Method(_intersection, _SVM),
-    "regions": Method(_regions, ("cues", "masks", "draw"), 2, 0.1, False),
-    "multiplicative": Method(
-        _multiplicative, (*_SVM, "pose", "modes", "non_parametric", "sharing", "masks"), 5, mosaics=False
-    ),
-    "constellation": Method(_constellation, ("parts", "views", "positive", "draw"), mosaics=False),
+    "structured": STRUCTURED,
+    "binary": BINARY,
+    "intersection": INTERSECTION,
+    "regions": REGIONS,
+    "multiplicative": MULTIPLICATIVE,
+    "constellation": CONSTELLATION,
 }
-
-
-class answers(Stage):
-    def __init__(self, stage: Any) -> None:
-        self.stage = stage
-
-    def propose(self, image: Image.Image, count: int) -> Detections:
-        return self.stage.propose(image, count)
-
-    def propose_after(self, image: Image.Image, count: int, previous: Detections) -> Detections:
-        near = int(previous.columns["member"][0]) if len(previous.boxes) and previous.scores[0] > -0.5 else None
-        return self.stage.propose(image, count, near)
-
-    @property
-    def tracks(self) -> bool:
-        return isinstance(self.stage, Family)
-
-    @property
-    def extra_columns(self) -> list[str]:
-        if isinstance(self.stage, Constellation):
-            count = len(self.stage.components[0].parts)
-            return [*(f"part{k + 1}_{axis}" for k in range(count) for axis in "xy"), "view"]
-        return [*self.stage.columns.names] or ["mode"] if isinstance(self.stage, Family) else []
-
-    @property
-    def draws_masks(self) -> bool:
-        if isinstance(self.stage, Voters):
-            return self.stage.exemplars[0].shape is not None
-        return isinstance(self.stage, Family) and self.stage.shapes is not None
-
-    def facts(self) -> dict[str, Any]:
-        return {"modes": self.stage.sources} if isinstance(self.stage, Family) else {}
 
 
 @stored("detection.detector", "method classes stage rescorer candidates overlap inside")
@@ -133,14 +56,14 @@ class Detector:
         if previous is None:
             found = self.stage.propose(image, count)
         else:
-            found = answers(self.stage).propose_after(image, count, previous)
+            found = self.stage.propose_after(image, count, previous)
         if self.rescorer:
             found = self.rescorer.refine(image, found)
         return found.best(most, self.overlap, self.inside)
 
     def facts(self) -> dict[str, Any]:
         """What `mklseg inspect` shows, as JSON values."""
-        facts = {"method": self.method, "classes": list(self.classes)} | answers(self.stage).facts()
+        facts = {"method": self.method, "classes": list(self.classes)} | self.stage.facts()
         if self.rescorer:
             facts["weights"] = self.rescorer.kernel_weights()
         return facts

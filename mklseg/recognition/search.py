@@ -1,13 +1,17 @@
-"""Exact search for the best boxes on a grid of cells, each time by the fastest route that is exact."""
+"""Exact search for the best boxes on a grid of cells, each time by the fastest route that is exact.
+
+A box is x0, y0, x1, y1 in cells, half-open.
+"""
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mklseg.recognition import branching, sweeping
-from mklseg.support.boxes import non_maximum_suppression
+from mklseg.recognition.sums import best_sum
+from mklseg.support.boxes import non_maximum_suppression, sizes
 
 NO_BOXES = np.empty((0, 4))
 _SWEPT = 400  # shapes up to which scoring every box is faster than branching
@@ -22,30 +26,41 @@ class Limits:
     overlap: float = 0.5
 
     def allow(self, widths: np.ndarray, heights: np.ndarray) -> np.ndarray:
+        """Whether boxes of these sizes, which broadcast, are within the limits."""
         area = widths * heights
-        return (
-            (area >= self.area[0])
-            & (area <= self.area[1])
-            & (widths >= self.aspect[0] * heights)
-            & (widths <= self.aspect[1] * heights)
-        )
+        right_area = (area >= self.area[0]) & (area <= self.area[1])
+        right_aspect = (widths >= self.aspect[0] * heights) & (widths <= self.aspect[1] * heights)
+        return right_area & right_aspect
 
     def shapes(self, width: int, height: int) -> np.ndarray:
-        """Every allowed width and height, up to these."""
-        width, height = min(width, int((self.area[1] * self.aspect[1]) ** 0.5) + 1), min(height, int(self.area[1]))
-        return np.argwhere(self.allow(np.arange(1, width + 1)[:, None], np.arange(1, height + 1))) + 1
+        """Every allowed width and height up to these, (n, 2)."""
+        widest = int((self.area[1] * self.aspect[1]) ** 0.5) + 1
+        widths = np.arange(1, min(width, widest) + 1)
+        heights = np.arange(1, min(height, int(self.area[1])) + 1)
+        return np.argwhere(self.allow(widths[:, None], heights)) + 1
 
 
 def cell_edges(start: int, stop: int, grid: int) -> np.ndarray:
-    """Where a pyramid's level divides a side of a box."""
+    """Where a pyramid's level divides a side of a box, (grid + 1,)."""
     return start + ((stop - start) * np.arange(grid + 1) + grid // 2) // grid
 
 
 def _integral(values: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
+    """Running sums along these axes, each with a zero in front."""
     out = np.pad(values, [(int(axis in axes), 0) for axis in range(values.ndim)])
     for axis in axes:
         np.cumsum(out, axis, out=out)
     return out
+
+
+class BoundTables(NamedTuple):
+    """A score as `branching.bound` reads it. Arrays that its `kind` has no use for keep their defaults."""
+
+    kind: int
+    sums: np.ndarray = np.zeros((1, 1, 1, 1))  # integral images: (planes, height + 1, width + 1, positive or negative)
+    counts: np.ndarray = np.zeros((1, 1, 1), np.int32)  # integral images: (height + 1, width + 1, words)
+    tables: np.ndarray = np.zeros((1, 1, 1))
+    grids: np.ndarray = np.ones(1, int)
 
 
 @dataclass(frozen=True)
@@ -60,98 +75,138 @@ class Pyramid:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The height and width of the grid that is searched."""
         return self.planes.shape[:2]
 
     @cached_property
-    def arguments(self) -> tuple[int, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    def bound_tables(self) -> BoundTables:
+        """The integral images of the positive and the negative weights."""
         planes = np.moveaxis(self.planes, 2, 0).astype(float, order="C")
-        sums = _integral(np.stack([np.maximum(planes, 0), np.minimum(planes, 0)], 3), (1, 2))
-        return branching.PYRAMID, sums, np.zeros((1, 1, 1), np.int32), np.zeros((1, 1, 1)), np.array(self.grids)
+        signed = np.stack([np.maximum(planes, 0), np.minimum(planes, 0)], 3)
+        return BoundTables(branching.PYRAMID, sums=_integral(signed, (1, 2)), grids=np.array(self.grids))
 
 
 @dataclass(frozen=True)
 class Histograms:
-    """A score of the normalised histogram of the `words` in a box. See `chi2_to` and `intersection_svm`."""
+    """A score of the normalised histogram of the `words`, (height, width), in a box.
+
+    `tables` comes from `chi2_to` or `intersection_svm`.
+    """
 
     words: np.ndarray
     tables: np.ndarray = field(repr=False)
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The height and width of the grid that is searched."""
         return self.words.shape
 
     @cached_property
-    def arguments(self) -> tuple[int, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        counts = _integral((self.words[..., None] == np.arange(len(self.tables))).astype(np.int32), (0, 1))
+    def bound_tables(self) -> BoundTables:
+        """The integral image of each word."""
+        is_word = self.words[..., None] == np.arange(len(self.tables))
         kind = branching.CHI2 if self.tables.shape[1] == 1 else branching.INTERSECTION
-        return kind, np.zeros((1, 1, 1, 1)), counts, self.tables, np.ones(1, int)
-
-
-def chi2_to(query: np.ndarray) -> np.ndarray:
-    """The score is minus the χ² distance to this histogram, which sums to 1."""
-    return query.astype(float).reshape(-1, 1, 1)
-
-
-def intersection_svm(support: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
-    """The score is Σ coefficient·Σ min(histogram, support vector): in each bin, piecewise linear (Maji et al. 2008)."""
-    order = np.argsort(support.T, 1)
-    knots = np.take_along_axis(support.T, order, 1).astype(float)
-    rows = [np.pad(knots, ((0, 0), (0, 1)), constant_values=2)]
-    for signed in (np.maximum(coefficients[order], 0), np.minimum(coefficients[order], 0)):
-        rows += [_integral(signed * knots, (1,)), signed.sum(1, keepdims=True) - _integral(signed, (1,))]
-    return np.stack(rows, 1)
+        return BoundTables(kind, counts=_integral(is_word.astype(np.int32), (0, 1)), tables=self.tables)
 
 
 Score = Pyramid | Histograms
 
 
-def _context(score: Score, limits: Limits, truths: np.ndarray, taken: np.ndarray) -> Any:
-    boxes = (np.array(part, float, order="C").reshape(-1, 4) for part in (truths, taken))
-    return *score.arguments, np.array([*limits.area, *limits.aspect, limits.overlap], float), *boxes
+def chi2_to(query: np.ndarray) -> np.ndarray:
+    """Tables for minus the χ² distance to a histogram, (words,), that sums to 1."""
+    return query.astype(float).reshape(-1, 1, 1)
+
+
+def intersection_svm(support: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+    """Tables for Σ coefficient·Σ min(histogram, support vector), which is piecewise linear in a bin (Maji et al. 2008).
+
+    `support` is (n, words), and the result (words, 5, n + 1): the knots, then the intercepts and slopes of the positive
+    coefficients, then those of the negative ones.
+    """
+    order = np.argsort(support.T, 1)
+    knots = np.take_along_axis(support.T, order, 1).astype(float)
+    rows = [np.pad(knots, ((0, 0), (0, 1)), constant_values=2)]  # no share reaches the last knot
+    for signed in (np.maximum(coefficients[order], 0), np.minimum(coefficients[order], 0)):
+        intercepts = _integral(signed * knots, (1,))
+        slopes = signed.sum(1, keepdims=True) - _integral(signed, (1,))
+        rows += [intercepts, slopes]
+    return np.stack(rows, 1)
+
+
+def _as_floats(boxes: np.ndarray) -> np.ndarray:
+    """Boxes in the one type that the loops are compiled for."""
+    return np.array(boxes, float, order="C").reshape(-1, 4)
+
+
+def _bound_arguments(score: Score, limits: Limits, truths: np.ndarray, taken: np.ndarray) -> Any:
+    flat_limits = np.array([*limits.area, *limits.aspect, limits.overlap], float)
+    return *score.bound_tables, flat_limits, _as_floats(truths), _as_floats(taken)
 
 
 def upper_bound(score: Score, least: np.ndarray, most: np.ndarray, truths: np.ndarray = NO_BOXES) -> float:
-    """At least the score of every box whose corners lie between `least` and `most`."""
-    edges = np.empty((4, score.arguments[-1].max() + 1), np.uint32)
-    arguments: Any = [*_context(score, Limits(), truths, NO_BOXES), edges]
+    """At least the score of every box whose corners lie between `least` and `most`, both (4,)."""
+    edges = np.empty((4, score.bound_tables.grids.max() + 1), np.uint32)
+    arguments = [*_bound_arguments(score, Limits(), truths, NO_BOXES), edges]
     return branching.bound(np.append(least, most), *arguments)
 
 
 def _swept(score: Pyramid, shapes: np.ndarray, truths: np.ndarray, floor: float) -> tuple[np.ndarray, np.ndarray]:
-    """The boxes that beat their neighbours."""
-    grids, (height, width) = np.array(score.grids), score.shape
-    corners = sweeping.corner_sums(np.ascontiguousarray(score.planes, np.float32), grids)
-    best, chosen = sweeping.sweep(
-        corners, width, height, grids, np.ascontiguousarray(shapes), np.array(truths, float, order="C")
-    )
-    around = np.pad(best, 1, constant_values=-np.inf)
-    peaks = np.maximum(np.maximum(around[2:, 1:-1], around[:-2, 1:-1]), np.maximum(around[1:-1, 2:], around[1:-1, :-2]))
-    y, x = np.nonzero((best >= peaks) & (best > max(floor, -1e29)))
-    return np.column_stack([x, y, np.column_stack([x, y]) + shapes[chosen[y, x]]]), best[y, x].astype(float)
+    """The boxes of these shapes that beat their neighbours, and their scores."""
+    height, width = score.shape
+    grids = np.array(score.grids)
+    sums = sweeping.corner_sums(np.ascontiguousarray(score.planes, np.float32), grids)
+    best, chosen = sweeping.sweep(sums, width, height, grids, np.ascontiguousarray(shapes), _as_floats(truths))
+
+    padded = np.pad(best, 1, constant_values=-np.inf)
+    above_or_below = np.maximum(padded[2:, 1:-1], padded[:-2, 1:-1])
+    left_or_right = np.maximum(padded[1:-1, 2:], padded[1:-1, :-2])
+    is_peak = best >= np.maximum(above_or_below, left_or_right)
+    y, x = np.nonzero(is_peak & (best > max(floor, sweeping.NO_SCORE / 10)))
+    corners = np.column_stack([x, y])
+    return np.hstack([corners, corners + shapes[chosen[y, x]]]), best[y, x].astype(float)
+
+
+def _branched(
+    score: Score, limits: Limits, count: int, truths: np.ndarray, floor: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """One search for each box, which keeps clear of those before it."""
+    height, width = score.shape
+    boxes = np.empty((0, 4), int)
+    values = []
+    for _ in range(count):
+        arguments = _bound_arguments(score, limits, truths, boxes)
+        value, box = branching.branch_and_bound(width, height, float(floor), *arguments)
+        if not box.any():
+            break
+        boxes = np.vstack([boxes, box])
+        values.append(value)
+    return boxes, np.array(values)
 
 
 def best_boxes(
     score: Score, limits: Limits | None = None, count: int = 1, truths: np.ndarray = NO_BOXES, floor: float = -np.inf
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Up to `count` boxes that score above `floor`, best first, and their scores. The first is the best there is.
+    """Up to `count` boxes that score above `floor`, (n, 4), and their scores, (n,). The first is the best there is.
 
-    With `truths`, each box loses its best IoU with them: that is the loss-augmented score, less 1.
+    With `truths`, (m, 4), each box loses its best IoU with them: that is the loss-augmented score, less 1.
     """
-    limits, (height, width) = limits or Limits(), score.shape
+    limits = limits or Limits()
+    height, width = score.shape
     if max(height, width) >= 2**15:
         raise ValueError("a grid has fewer than 32,768 cells a side")
-    if isinstance(score, Pyramid) and score.grids == (1,) and count == 1 and not len(truths):
-        value, box = branching.best_sum(np.ascontiguousarray(score.planes[..., 0], float), float(floor))
-        if not box.any() or limits.allow(box[2] - box[0], box[3] - box[1]):
-            return box[None][: int(box.any())], np.array([value])[: int(box.any())]
-    if isinstance(score, Pyramid) and 0 < len(shapes := limits.shapes(width, height)) <= _SWEPT:
-        boxes, values = _swept(score, shapes, truths, floor)
-        kept = non_maximum_suppression(boxes, values, limits.overlap, count)
-        return boxes[kept], values[kept]
-    boxes, values = np.empty((0, 4), int), np.empty(0)
-    while len(boxes) < count:
-        value, box = branching.branch_and_bound(width, height, float(floor), *_context(score, limits, truths, boxes))
+    if isinstance(score, Histograms):
+        return _branched(score, limits, count, truths, floor)
+
+    if score.grids == (1,) and count == 1 and not len(truths):
+        value, box = best_sum(np.ascontiguousarray(score.planes[..., 0], float), float(floor))
         if not box.any():
-            break
-        boxes, values = np.vstack([boxes, box]), np.append(values, value)
-    return boxes, values
+            return np.empty((0, 4), int), np.empty(0)
+        if limits.allow(*sizes(box)):
+            return box[None], np.array([value])
+
+    shapes = limits.shapes(width, height)
+    if not 0 < len(shapes) <= _SWEPT:
+        return _branched(score, limits, count, truths, floor)
+    boxes, values = _swept(score, shapes, truths, floor)
+    kept = non_maximum_suppression(boxes, values, limits.overlap, count)
+    return boxes[kept], values[kept]

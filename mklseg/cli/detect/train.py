@@ -9,7 +9,7 @@ from mklseg.files.images.rendering import Rendering
 from mklseg.jobs.detect.train import Sources, train
 from mklseg.metrics.poses import Poses
 from mklseg.recognition.detector import METHODS
-from mklseg.recognition.regions.bags import CUES
+from mklseg.recognition.regions.cues import CUES
 from mklseg.recognition.stages import Plan
 
 

@@ -14,7 +14,7 @@ from mklseg.files.outputs import check_replaceable, output_stems, write_png
 from mklseg.files.records import read_record
 from mklseg.files.shards import WHOLE, Shard
 from mklseg.files.streams import check_output, write_text
-from mklseg.recognition.detector import Detector, answers
+from mklseg.recognition.detector import Detector
 from mklseg.recognition.examples import Detections
 from mklseg.support.errors import DataError, OptionError, some
 from mklseg.support.messages import progress
@@ -111,11 +111,11 @@ def _coco_numbers(coco: str, image_set: ImageSet, detector: Detector) -> tuple[d
 
 
 def _check(detector: Detector, model: str, selection: Selection, search: Search, outputs: Outputs) -> None:
-    if search.track and not answers(detector.stage).tracks:
+    if search.track and not detector.stage.tracks:
         raise OptionError("--track needs a model from --method multiplicative")
     if selection.shard.count > 1 and (search.track or outputs.coco is not None):
         raise OptionError("--shard goes with neither --track nor --coco")
-    if outputs.masks and not answers(detector.stage).draws_masks:
+    if outputs.masks and not detector.stage.draws_masks:
         raise OptionError(f"{model}: has no masks; train with --masks, by the method regions or multiplicative")
 
 
@@ -133,7 +133,7 @@ def run(model: str, selection: Selection, search: Search, outputs: Outputs) -> N
         write_text(outputs.table, coco_results(results, detector.classes, images, categories))
         return
     results = detect_all(detector, image_set, search, outputs)
-    columns = list(answers(detector.stage).extra_columns)
+    columns = list(detector.stage.extra_columns)
     if outputs.masks:
         columns.append("mask")
     marks = selection.shard.marks("detect", record.made, search, columns, image_set.everyone)

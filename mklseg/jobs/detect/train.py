@@ -83,8 +83,8 @@ def train(sources: Sources, plan: Plan, output: str, config: str = "detect", dra
     facts = detector.facts() | {"training_images": len(data.examples)}
     write_record(output, "detector", detector, data.image_set.hashes, facts)
     if draw:
-        from mklseg.reports.detectors import drawing
+        from mklseg.reports.detectors import sketch_sheet
 
-        write_png(Path(draw), drawing(detector, data.examples))
+        write_png(Path(draw), sketch_sheet(detector.stage.sketches(data.examples)))
     note(f"trained a {plan.method} detector of {', '.join(data.classes)} on {len(data.examples)} images")
     return detector

@@ -1,10 +1,11 @@
-"""The constellation model's sum over hypotheses, and its EM (Weber, Welling, Perona 2000).
+"""The constellation model's sum over hypotheses (Weber, Welling, Perona 2000).
 
 A hypothesis gives each part one candidate or none. Positions count from the first part that is present, so the
-model does not depend on translation. Clutter falls evenly, and a candidate's strength is exponential.
+model does not depend on translation. Clutter falls evenly, and a candidate's strength is exponential. A subset of the
+parts is a number with a bit for each part.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -13,33 +14,35 @@ from scipy.special import logsumexp
 from mklseg.support.compiled import compiled
 from mklseg.support.stored import stored
 
-_FLOOR = 1.5**2  # the least variance of a position, in pixels squared
 CUTOFF = 50.0  # a hypothesis is dropped once its squared Mahalanobis distance passes this
+TINY = 1e-300  # keeps logarithms and quotients finite
+_CHOICE_BITS = 8  # of each part's candidate, in a hypothesis's code
 
 
 @dataclass(frozen=True)
 class Candidates:
-    """`counts` is (images, patterns); `places` and `strengths` hold that many for each; `areas` are the images'."""
+    """Where each pattern may be in each image. Only the first `counts` of a pattern's places and strengths are real."""
 
-    counts: np.ndarray
-    places: np.ndarray
-    strengths: np.ndarray
-    areas: np.ndarray
+    counts: np.ndarray  # (images, patterns)
+    places: np.ndarray  # (images, patterns, most, 2)
+    strengths: np.ndarray  # (images, patterns, most)
+    areas: np.ndarray  # (images,)
 
     def take(self, rows: np.ndarray) -> "Candidates":
+        """The candidates of these images."""
         return Candidates(self.counts[rows], self.places[rows], self.strengths[rows], self.areas[rows])
 
 
 @stored("detection.component", "parts mean covariance presence strengths prior")
 @dataclass(frozen=True)
 class Component:
-    """One view. `presence` has a probability for each set of `parts`, as bits. `strengths` are the parts' means."""
+    """One view of the object, with its `prior` in the mixture."""
 
-    parts: np.ndarray
-    mean: np.ndarray
-    covariance: np.ndarray
-    presence: np.ndarray
-    strengths: np.ndarray
+    parts: np.ndarray  # (parts,): each one's pattern
+    mean: np.ndarray  # (2·parts,): x and y of each
+    covariance: np.ndarray  # (2·parts, 2·parts)
+    presence: np.ndarray  # (subsets,): the probability that just these parts are seen
+    strengths: np.ndarray  # (parts,): means
     prior: float = 1.0
 
 
@@ -52,11 +55,20 @@ class Clutter:
     strengths: np.ndarray
 
 
+@dataclass(frozen=True)
+class Placement:
+    """Where a hypothesis puts every part, (parts, 2), and which of them it saw, (parts,)."""
+
+    places: np.ndarray
+    seen: np.ndarray
+
+
 @cache
-def _sets(count: int) -> tuple[np.ndarray, np.ndarray]:
-    """For each set of parts: which are in it, and the matrix that takes positions to offsets from its first."""
-    present = (np.arange(2**count)[:, None] >> np.arange(count) & 1).astype(bool)
-    offsets = present[..., None] * (np.eye(count) - np.eye(count)[present.argmax(1), None])
+def _subsets(count: int) -> tuple[np.ndarray, np.ndarray]:
+    """For each subset: which parts are in it, and the matrix that takes positions to offsets from its first."""
+    present = ((np.arange(2**count)[:, None] >> np.arange(count)) & 1).astype(bool)
+    first = np.eye(count)[present.argmax(1), None]
+    offsets = present[..., None] * (np.eye(count) - first)
     return present, np.kron(offsets, np.eye(2))
 
 
@@ -69,154 +81,150 @@ def _enumerate(
     means: np.ndarray,
     constants: np.ndarray,
     cutoff: float,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Each hypothesis that survives: its image, set, log weight and candidates. The first of each image is empty."""
-    width = counts.shape[1]
-    found = [(0, 0, 0.0, 0) for _ in range(0)]
-    choice, order, z = np.zeros(width, np.int64), np.zeros(width, np.int64), np.zeros(2 * width)
-    spent, gained = np.zeros(width + 1), np.zeros(width + 1)
+) -> tuple[np.ndarray, np.ndarray]:
+    """The hypotheses that survive: their image, subset and code, (n, 3), and their log weights, (n,).
+
+    The first of each image is empty. The search is depth first. A whitener is lower triangular, so each part adds to
+    the distance of those before it, and a branch can end early.
+    """
+    part_count = counts.shape[1]
+    found = [(0, 0, 0, 0.0) for _ in range(0)]  # empty, but with a type
+    parts = np.zeros(part_count, np.int64)  # of the subset, by depth
+    choice = np.zeros(part_count, np.int64)  # each part's candidate
+    errors = np.zeros(2 * part_count)  # of each offset from its mean
+    distances = np.zeros(part_count + 1)  # sums over the parts above each depth
+    total_gains = np.zeros(part_count + 1)
     for image in range(len(counts)):
-        found.append((image, 0, constants[0], 0))
+        found.append((image, 0, 0, constants[0]))
         for subset in range(1, len(constants)):
-            size, depth, z[:] = 0, 0, 0
-            for part in range(width):
-                order[size] = part
-                size += subset >> part & 1
+            size = 0
+            for part in range(part_count):
+                if (subset >> part) & 1:
+                    parts[size] = part
+                    size += 1
+            first = parts[0]
+            errors[:] = 0
             choice[:] = 0
-            choice[order[0]] = -1
+            choice[first] = -1
+            depth = 0
             while depth >= 0:
-                part, first = order[depth], order[0]
+                part = parts[depth]
                 choice[part] += 1
                 if choice[part] >= counts[image, part]:
-                    choice[part], depth = 0, depth - 1
+                    choice[part] = 0
+                    depth -= 1
                     continue
-                distance = spent[depth]
-                for row in range(2 * part, 2 * part + 2 * (depth > 0)):
-                    z[row] = (
-                        places[image, part, choice[part], row % 2]
-                        - places[image, first, choice[first], row % 2]
-                        - means[subset, row]
-                    )
-                    residual = 0.0
-                    for k in range(row + 1):
-                        residual += whiteners[subset, row, k] * z[k]
-                    distance += residual * residual
+
+                distance = distances[depth]
+                if depth > 0:
+                    for axis in range(2):
+                        row = 2 * part + axis
+                        offset = places[image, part, choice[part], axis] - places[image, first, choice[first], axis]
+                        errors[row] = offset - means[subset, row]
+                        whitened = 0.0
+                        for k in range(row + 1):
+                            whitened += whiteners[subset, row, k] * errors[k]
+                        distance += whitened * whitened
                 if distance > cutoff:
                     continue
-                spent[depth + 1], gained[depth + 1] = distance, gained[depth] + gains[image, part, choice[part]]
+
+                distances[depth + 1] = distance
+                total_gains[depth + 1] = total_gains[depth] + gains[image, part, choice[part]]
                 if depth + 1 < size:
                     depth += 1
-                    choice[order[depth]] = -1
+                    choice[parts[depth]] = -1
                 else:
                     code = 0
-                    for k in range(width):
-                        code |= choice[k] << 8 * k
-                    found.append((image, subset, constants[subset] + gained[size] - distance / 2, code))
-    images, subsets, logs, codes = (
-        np.empty(len(found), np.int64),
-        np.empty(len(found), np.int64),
-        np.empty(len(found)),
-        np.empty(len(found), np.int64),
-    )
+                    for k in range(part_count):
+                        code |= choice[k] << _CHOICE_BITS * k
+                    found.append((image, subset, code, constants[subset] + total_gains[size] - distance / 2))
+
+    keys = np.empty((len(found), 3), np.int64)
+    logs = np.empty(len(found))
     for k in range(len(found)):
-        images[k], subsets[k], logs[k], codes[k] = found[k]
-    return images, subsets, logs, codes
+        keys[k, 0], keys[k, 1], keys[k, 2], logs[k] = found[k]
+    return keys, logs
+
+
+def _gains(component: Component, clutter: Clutter, found: Candidates) -> np.ndarray:
+    """The log ratio of each candidate as a part to it as clutter: (images, parts, most)."""
+    own = component.strengths[:, None]
+    usual = clutter.strengths[component.parts, None]
+    rates = clutter.rates[component.parts, None]
+    return found.strengths[:, component.parts] * (1 / usual - 1 / own) + np.log(usual / own / rates)
 
 
 class Posterior:
-    """One component's hypotheses. `ratios` is each image's log-likelihood ratio against clutter alone."""
+    """One component's hypotheses, each with its place in `images`, `subsets`, `logs` and `choices`, (n, parts).
+
+    `ratios`, (images,), is each image's log-likelihood ratio against clutter alone. `present` is (subsets, parts).
+    """
 
     def __init__(self, component: Component, clutter: Clutter, found: Candidates, cutoff: float = CUTOFF) -> None:
-        self.component, self.found, parts = component, found, component.parts
-        self.present, self.offsets = _sets(len(parts))
-        used = np.abs(self.offsets).sum(2) > 0
-        self.spreads = self.offsets @ component.covariance @ self.offsets.mT + np.eye(used.shape[1]) * ~used[:, None]
-        roots = np.linalg.cholesky(self.spreads)
-        constants = (
-            np.log(component.presence + 1e-300)
-            - np.log(roots.diagonal(axis1=1, axis2=2)).sum(1)
-            - used.sum(1) * np.log(2 * np.pi) / 2
+        self.component = component
+        self.found = found
+        parts = component.parts
+        self.present, self._offsets = _subsets(len(parts))
+
+        # The Gaussian of each subset's offsets. Those that it lacks get a variance of 1, which changes nothing.
+        used = np.abs(self._offsets).sum(2) > 0
+        padding = np.eye(used.shape[1]) * ~used[:, None]
+        self._covariances = self._offsets @ component.covariance @ self._offsets.mT + padding
+        roots = np.linalg.cholesky(self._covariances)
+        log_volumes = np.log(roots.diagonal(axis1=1, axis2=2)).sum(1)
+        constants = np.log(component.presence + TINY) - log_volumes - used.sum(1) * np.log(2 * np.pi) / 2
+
+        keys, logs = _enumerate(
+            np.ascontiguousarray(found.counts[:, parts]),
+            np.ascontiguousarray(found.places[:, parts]),
+            np.ascontiguousarray(_gains(component, clutter, found)),
+            np.ascontiguousarray(np.linalg.inv(roots)),
+            self._offsets @ component.mean,
+            constants,
+            cutoff,
         )
-        own, usual = component.strengths[:, None], clutter.strengths[parts, None]
-        gains = found.strengths[:, parts] * (1 / usual - 1 / own) + np.log(usual / own / clutter.rates[parts, None])
-        arrays = (
-            np.ascontiguousarray(a)
-            for a in (found.counts[:, parts], found.places[:, parts], gains, np.linalg.inv(roots))
-        )
-        self.images, self.subsets, logs, codes = _enumerate(
-            next(arrays), next(arrays), next(arrays), next(arrays), self.offsets @ component.mean, constants, cutoff
-        )
-        self.logs, self.choices = (
-            logs - np.log(found.areas)[self.images] * (self.subsets > 0),
-            codes[:, None] >> 8 * np.arange(len(parts)) & 255,
-        )
+        self.images, self.subsets, codes = np.ascontiguousarray(keys.T)
+        self.choices = (codes[:, None] >> _CHOICE_BITS * np.arange(len(parts))) & (2**_CHOICE_BITS - 1)
+        # The first part of a hypothesis may lie anywhere in its image.
+        self.logs = np.where(self.subsets > 0, logs - np.log(found.areas)[self.images], logs)
+
         starts = np.flatnonzero(self.subsets == 0)
         peaks = np.maximum.reduceat(self.logs, starts)
         self.ratios = peaks + np.log(np.add.reduceat(np.exp(self.logs - peaks[self.images]), starts))
 
-    def completed(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """These hypotheses' expected shapes, with missing parts filled in, and each set's remaining covariance."""
-        mean, covariance, subsets = self.component.mean, self.component.covariance, self.subsets[rows]
-        gains = np.linalg.solve(self.spreads, self.offsets @ covariance).mT @ self.offsets
-        seen = self.found.places[self.images[rows, None], self.component.parts, self.choices[rows]].reshape(
-            len(rows), -1
-        )
-        return mean + np.einsum("nij,nj->ni", gains[subsets], seen - mean), covariance - gains @ covariance
+    @property
+    def joint(self) -> np.ndarray:
+        """`ratios` plus the log of the component's prior."""
+        return self.ratios + np.log(self.component.prior + TINY)
 
-    def best(self) -> tuple[np.ndarray, np.ndarray] | None:
-        """Where the likeliest hypothesis that is not empty puts every part, and which of them it saw."""
+    def chosen(self, values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """What these hypotheses pick: (images, patterns, most, ...) to (rows, parts, ...)."""
+        return values[self.images[rows, None], self.component.parts, self.choices[rows]]
+
+    def completed(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """These hypotheses' expected shapes with missing parts filled in, and the covariance that each subset leaves.
+
+        They are (rows, 2·parts) and (subsets, 2·parts, 2·parts).
+        """
+        mean = self.component.mean
+        covariance = self.component.covariance
+        regressions = np.linalg.solve(self._covariances, self._offsets @ covariance).mT @ self._offsets
+        seen = self.chosen(self.found.places, rows).reshape(len(rows), -1)
+        shapes = mean + np.einsum("nij,nj->ni", regressions[self.subsets[rows]], seen - mean)
+        return shapes, covariance - regressions @ covariance
+
+    def best(self) -> Placement | None:
+        """The likeliest hypothesis that is not empty."""
         if not self.subsets.any():
             return None
-        row = np.where(self.subsets > 0, self.logs, -np.inf).argmax()
-        shape, present = self.completed(np.array([row]))[0].reshape(-1, 2), self.present[self.subsets[row]]
-        first = present.argmax()
-        return shape - shape[first] + self.found.places[
-            self.images[row], self.component.parts[first], self.choices[row, first]
-        ], present
-
-    def updated(self, shares: np.ndarray) -> tuple[Component, np.ndarray]:
-        """The M step, given this component's share of each image; and how often each part is expected to be present."""
-        weights = np.exp(self.logs - self.ratios[self.images]) * shares[self.images]
-        rows = np.flatnonzero(weights >= 1e-12 * weights.max())
-        total, weights, subsets = weights[rows].sum() + 1e-300, weights[rows], self.subsets[rows]
-        (shapes, remaining), presence = self.completed(rows), np.bincount(subsets, weights, len(self.present)) / total
-        mean = weights @ shapes / total
-        spread, axes = np.linalg.eigh(
-            (shapes - mean).T * weights @ (shapes - mean) / total + np.tensordot(presence, remaining, 1)
-        )
-        seen, strengths = (
-            weights @ self.present[subsets],
-            self.found.strengths[self.images[rows, None], self.component.parts, self.choices[rows]],
-        )
-        strength = np.maximum(weights @ (strengths * self.present[subsets]) / (seen + 1e-300), 1e-3)
-        return Component(
-            self.component.parts, mean, axes * np.maximum(spread, _FLOOR) @ axes.T, presence, strength, shares.mean()
-        ), seen
+        row = np.where(self.subsets > 0, self.logs, -np.inf).argmax(keepdims=True)
+        shapes, _ = self.completed(row)
+        shape = shapes.reshape(-1, 2)
+        seen = self.present[self.subsets[row[0]]]
+        first = seen.argmax()
+        return Placement(shape - shape[first] + self.chosen(self.found.places, row)[0, first], seen)
 
 
-def log_ratios(components: list[Component], clutter: Clutter, found: Candidates) -> np.ndarray:
-    return logsumexp([Posterior(c, clutter, found).ratios + np.log(c.prior + 1e-300) for c in components], 0)
-
-
-def fit_em(
-    components: list[Component], clutter: Clutter, found: Candidates, steps: int, cutoff: float = CUTOFF
-) -> tuple[list[Component], list[float]]:
-    """The components after EM, and the log-likelihood before each step. It fits clutter rates too."""
-    history: list[float] = []
-    counts, area = found.counts.sum(0), found.areas.sum()
-    while len(history) < steps and not (len(history) > 2 and history[-1] - history[-2] < 1e-3 * len(found.areas)):
-        posteriors = [Posterior(component, clutter, found, cutoff) for component in components]
-        joint = np.array([p.ratios + np.log(p.component.prior + 1e-300) for p in posteriors])
-        ratios = logsumexp(joint, 0)
-        history.append(float(ratios.sum() + counts @ np.log(clutter.rates) - area * clutter.rates.sum()))
-        updates, left = (
-            [p.updated(np.exp(row - ratios)) for p, row in zip(posteriors, joint, strict=True)],
-            counts.astype(float),
-        )
-        for component, seen in updates:
-            left[component.parts] -= seen
-        components, clutter = (
-            [component for component, _ in updates],
-            replace(clutter, rates=np.maximum(left, 0.5) / area),
-        )
-    return components, history
+def log_ratios(components: list[Component], clutter: Clutter, found: Candidates, cutoff: float = CUTOFF) -> np.ndarray:
+    """Each image's log-likelihood ratio of the mixture against clutter alone, (images,)."""
+    return logsumexp([Posterior(component, clutter, found, cutoff).joint for component in components], 0)

@@ -1,208 +1,97 @@
-"""Learns a constellation of parts from images that only say whether they show the object."""
+"""A constellation of parts as a detector: whether an image shows the object, and where its parts are."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 from PIL import Image
-from scipy import ndimage
+from scipy.special import logsumexp
 
-from mklseg.features.filters import blur
-from mklseg.features.picture import normalised, unit
-from mklseg.features.sift import Sift
-from mklseg.grouping.clustering import kmeans
-from mklseg.metrics.values import roc_scores
-from mklseg.recognition.constellation.hypotheses import Candidates, Clutter, Component, Posterior, fit_em, log_ratios
+from mklseg.recognition.constellation.hypotheses import CUTOFF, Clutter, Component, Posterior
+from mklseg.recognition.constellation.patterns import PatternFinder, candidates_among
 from mklseg.recognition.examples import Detections, Example
-from mklseg.support.errors import DataError
+from mklseg.recognition.stages import Sketch, Stage
 from mklseg.support.stored import stored
-from mklseg.support.threads import each
 
-_SIZE, _SCALES = 150, (1.0, 0.85, 1.18)  # the root of an image's area, and its multiples that are searched
-_SIFT, _RADIUS = Sift(sizes=(4,), step=2), 8
-_POINTS, _PATTERNS, _SHORTLIST, _CANDIDATES = 150, 100, 24, 6
-
-
-def _grey(image: Image.Image, scale: float = 1) -> np.ndarray:
-    factor = _SIZE * scale / (image.width * image.height) ** 0.5
-    width, height = (int(np.clip(round(side * factor), 3 * _RADIUS, 5 * _SIZE)) for side in image.size)
-    return unit(image.convert("L").resize((width, height), reducing_gap=3))
+_SKETCH_SIDE = 480
+_SKETCH_ZOOM = 4
+_SKETCHED_IMAGES = 7
+_CIRCLE = np.array([np.cos(np.linspace(0, 2 * np.pi, 60)), np.sin(np.linspace(0, 2 * np.pi, 60))])
 
 
-def _dense(grey: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A descriptor and its x and y for every second pixel, as grids."""
-    points = _SIFT.of_planes(grey[None])
-    columns = np.count_nonzero(points.positions[:, 1] == points.positions[0, 1])
-    return points.values.reshape(-1, columns, 128), (points.positions * grey.shape[::-1]).reshape(-1, columns, 2)
-
-
-def _peaks(maps: np.ndarray, reach: int, most: int) -> tuple[np.ndarray, np.ndarray]:
-    """For each of (height, width, maps), its highest local maxima: flat places and values, (maps, most)."""
-    flat = (
-        np.where(maps == ndimage.maximum_filter(maps, 2 * reach + 1, axes=(0, 1)), maps, -np.inf)
-        .reshape(-1, maps.shape[2])
-        .T
-    )
-    places = np.argpartition(-flat, min(most, flat.shape[1]) - 1, 1)[:, :most]
-    places = np.take_along_axis(places, np.argsort(-np.take_along_axis(flat, places, 1), 1), 1)
-    return places, np.take_along_axis(flat, places, 1)
-
-
-def _interest(grey: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The descriptors and patches at Förstner's (1987) points: maxima of det/trace of the structure tensor."""
-    (descriptors, positions), (dy, dx) = _dense(grey), np.gradient(blur(grey, 0.8))
-    xx, xy, yy = (blur(product, 1.5) for product in (dx * dx, dx * dy, dy * dy))
-    x, y = np.moveaxis(positions.astype(int), 2, 0)
-    places, values = _peaks(((xx * yy - xy**2) / (xx + yy + 1e-9))[y, x, None], 1, _POINTS)
-    places, padded = places[values > 1e-6], np.pad(grey, _RADIUS, mode="edge")
-    patches = np.lib.stride_tricks.sliding_window_view(padded, (2 * _RADIUS + 1,) * 2)[
-        y.ravel()[places], x.ravel()[places]
-    ]
-    return descriptors.reshape(-1, 128)[places], patches
-
-
-def _responses(grey: np.ndarray, filters: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
-    descriptors, positions = _dense(grey)
-    scores = np.where(descriptors.max(2, keepdims=True) > 0, descriptors @ filters[:, :-1].T + filters[:, -1], -np.inf)
-    places, values = _peaks(scores, 3, _CANDIDATES)
-    return positions.reshape(-1, 2)[places], values, grey.size
-
-
-def _candidates(
-    responses: Sequence[tuple[np.ndarray, np.ndarray, float]], thresholds: np.ndarray | float = 0
-) -> Candidates:
-    places, values, areas = (np.array(part, float) for part in zip(*responses, strict=True))
-    strengths = np.maximum(values - np.reshape(thresholds, (-1, 1)), 0)
-    return Candidates((strengths > 0).sum(2), places, strengths, areas)
-
-
-@stored("detection.constellation", "filters patches clutter components")
+@stored("detection.constellation", "filters patches clutter components finder scales cutoff blank_penalty")
 @dataclass(frozen=True)
-class Constellation:
-    """`filters` find the patterns: weights on SIFT, and an offset. `patches` show them."""
+class Constellation(Stage):
+    """`filters`, (patterns, 129), find the patterns, and `patches`, (patterns, side, side), show them."""
 
     filters: np.ndarray
     patches: np.ndarray
     clutter: Clutter
     components: list[Component]
+    finder: PatternFinder = field(default_factory=PatternFinder)
+    scales: tuple[float, ...] = (1.0, 0.85, 1.18)  # of the working size, that are searched
+    cutoff: float = CUTOFF
+    blank_penalty: float = 10  # taken off the score of an image without any candidate
+
+    @property
+    def _part_columns(self) -> list[str]:
+        count = len(self.components[0].parts)
+        return [f"part{part}_{axis}" for part in range(1, count + 1) for axis in "xy"]
+
+    @property
+    def extra_columns(self) -> list[str]:
+        """Each part's place, and the component of the mixture."""
+        return [*self._part_columns, "view"]
 
     def propose(self, image: Image.Image, count: int = 1) -> Detections:
-        """The best box, with the image's log-likelihood ratio at its best scale. Columns give each part's place."""
-        greys = [_grey(image, scale) for scale in _SCALES]
-        found = _candidates([_responses(grey, self.filters) for grey in greys])
-        ratios = log_ratios(self.components, self.clutter, found)
-        level, count = int(ratios.argmax()), len(self.components[0].parts)
-        posteriors = [
-            Posterior(component, self.clutter, found.take(np.array([level]))) for component in self.components
-        ]
-        view = int(np.argmax([p.ratios[0] + np.log(p.component.prior + 1e-300) for p in posteriors]))
-        box, places, step = (
-            np.array([0.0, 0, *image.size]),
-            np.full((count, 2), np.nan),
-            np.divide(image.size, greys[level].shape[::-1]),
-        )
-        if best := posteriors[view].best():
-            box = np.append(best[0].min(0) - _RADIUS, best[0].max(0) + _RADIUS) * np.tile(step, 2)
-            places[best[1]] = best[0][best[1]] * step
-        columns = {f"part{k + 1}_{axis}": places[k, a : a + 1] for k in range(count) for a, axis in enumerate("xy")}
-        score = ratios[level] if found.counts.any() else ratios[level] - 10
+        """The one best box, with the image's log-likelihood ratio at its best scale. An unseen part is at NaN."""
+        greys = [self.finder.grey(image, scale) for scale in self.scales]
+        found = candidates_among([self.finder.peaks(grey, self.filters) for grey in greys])
+        joint = np.array([Posterior(one, self.clutter, found, self.cutoff).joint for one in self.components])
+        ratios = logsumexp(joint, 0)
+        level = int(ratios.argmax())
+        view = int(joint[:, level].argmax())
+        score = ratios[level] if found.counts.any() else ratios[level] - self.blank_penalty
+
+        best = Posterior(self.components[view], self.clutter, found.take(np.array([level])), self.cutoff).best()
+        if best is None:
+            box = np.array([0.0, 0, *image.size])
+            places = np.full(len(self._part_columns), np.nan)
+        else:
+            step = np.divide(image.size, greys[level].shape[::-1])
+            radius = self.finder.radius
+            box = np.append(best.places.min(0) - radius, best.places.max(0) + radius) * np.tile(step, 2)
+            places = np.where(best.seen[:, None], best.places * step, np.nan)
+        columns = dict(zip(self._part_columns, places.reshape(-1, 1), strict=True))
         return Detections(box[None], np.zeros(1, int), np.array([score]), columns | {"view": np.array([view + 1])})
 
+    def sketches(self, examples: Sequence[Example]) -> list[Sketch]:
+        """Each view's shape, and then the parts that are found in some positive images."""
+        shown = [example for example in examples if len(example.classes)][:_SKETCHED_IMAGES]
+        views = [self._view_sketch(component) for component in self.components]
+        return views + [self._detection_sketch(example.load()) for example in shown]
 
-def _patterns(greys: list[np.ndarray], positive: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Cluster the positives' interest points; whiten each centre against all points, to make it selective."""
-    descriptors, patches = zip(*each(_interest, greys), strict=True)
-    own, shown = (np.concatenate([part[k] for k in np.flatnonzero(positive)]) for part in (descriptors, patches))
-    if len(own) < 200:
-        raise DataError(
-            f"the positive images have only {len(own)} interest points; they need more texture, or more images"
-        )
-    everything = np.concatenate(descriptors)
-    covariance, mean = np.cov(everything.T), everything.mean(0)
-    labels = kmeans(own, min(_PATTERNS, len(own) // 12), seed=seed)
-    kept = np.flatnonzero(np.bincount(labels) >= min(10, np.bincount(labels).max()))
-    centres = np.array([own[labels == k].mean(0) for k in kept]) - mean
-    filters = np.linalg.solve(covariance + 0.1 * covariance.trace() / 128 * np.eye(128), centres.T).T
-    filters /= np.sqrt(np.einsum("ki,ij,kj->k", filters, covariance, filters))[:, None] + 1e-9
-    return np.column_stack([filters, -filters @ mean]).astype(np.float32), np.array(
-        [shown[labels == k].mean(0) for k in kept]
-    )
+    def _view_sketch(self, component: Component) -> Sketch:
+        """The parts at their mean places, with ellipses at one deviation from the centre of the shape."""
+        count = len(component.parts)
+        centring = np.kron(np.eye(count) - 1 / count, np.eye(2))
+        places = (centring @ component.mean).reshape(-1, 2) * _SKETCH_ZOOM + _SKETCH_SIDE / 2
+        covariance = centring @ component.covariance @ centring
+        image = Image.new("RGB", (_SKETCH_SIDE, _SKETCH_SIDE), "#333333")
+        ellipses = []
+        for part, (patch, place) in enumerate(zip(self.patches[component.parts], places, strict=True)):
+            levels = 255 * (patch - patch.min()) / (np.ptp(patch) + 1e-9)
+            side = _SKETCH_ZOOM * len(patch)
+            tile = Image.fromarray(np.rint(levels).astype(np.uint8)).resize((side, side))
+            image.paste(tile, (int(place[0]) - side // 2, int(place[1]) - side // 2))
+            own = slice(2 * part, 2 * part + 2)
+            ellipses.append(place + _SKETCH_ZOOM * (np.linalg.cholesky(covariance[own, own]) @ _CIRCLE).T)
+        return Sketch(image, curves=ellipses)
 
-
-def _start(parts: list[int], found: Candidates, clutter: Clutter) -> Component:
-    """The median offsets between the strongest candidates, with a wide spread."""
-    tops, count = found.places[:, parts, 0], len(parts)
-    mean = np.median(tops - np.median(tops, 1, keepdims=True), 0).ravel()
-    return Component(
-        np.array(parts), mean, 10.0**2 * np.eye(2 * count), np.full(2**count, 0.5**count), 2 * clutter.strengths[parts]
-    )
-
-
-def _smoothed(component: Component) -> Component:
-    """A set of parts that training never saw alone must stay possible."""
-    return replace(component, presence=0.95 * component.presence + 0.05 / len(component.presence))
-
-
-def _select(
-    found: Candidates, clutter: Clutter, own: np.ndarray, others: np.ndarray, held: np.ndarray, count: int
-) -> Component:
-    """Add, then swap, the parts that do most for the held-out images."""
-    fitting, checked = found.take(np.flatnonzero(own & ~held)), (own | others) & held
-    validation, trained = found.take(np.flatnonzero(checked)), (own | others) & ~held
-    areas = [roc_scores(own[trained], tops)["roc_auc"] for tops in found.strengths[trained, :, 0].T]
-    shortlist = np.argsort(areas)[::-1][:_SHORTLIST].tolist()
-
-    def trial(parts: list[int]) -> tuple[float, list[int], Component]:
-        component = _smoothed(fit_em([_start(parts, fitting, clutter)], clutter, fitting, 12)[0][0])
-        ratios = log_ratios([component], clutter, validation)
-        margins = ratios[own[checked], None] - ratios[~own[checked]]  # the ROC area, smoothed so that it never ties
-        return np.logaddexp(0, -margins / 2).mean(), parts, component
-
-    def best_with(parts: list[int]) -> tuple[float, list[int], Component]:
-        places = found.places[own & ~held, :, 0]  # a part at the same spot as another is the same thing, shifted
-        apart = np.median(np.linalg.norm(places[:, :, None] - places[:, None, parts], axis=3), 0).min(1)
-        options = [k for k in shortlist if apart[k] > 6] or [k for k in shortlist if k not in parts]
-        return min(each(trial, [[*parts, k] for k in options]), key=lambda result: result[0])
-
-    best = best_with(shortlist[:1])
-    while len(best[1]) < count:
-        best = best_with(best[1])
-    for part in best[1]:
-        best = min(best, best_with([k for k in best[1] if k != part][: count - 1]), key=lambda result: result[0])
-    return best[2]
-
-
-def train_constellation(examples: Sequence[Example], parts: int, views: int, seed: int) -> Constellation:
-    """Examples with any class are positive. A third of each kind validates the choice of parts."""
-    positive, rng = np.array([len(example.classes) > 0 for example in examples]), np.random.default_rng(seed)
-    if positive.sum() < 10 * views or (~positive).sum() < 6:
-        raise DataError(
-            f"needs {10 * views} positive images and 6 of background, but has {positive.sum()} and {(~positive).sum()}"
-        )
-    greys = each(lambda example: _grey(example.load()), examples)
-    filters, patches = _patterns(greys, positive, seed)
-    if len(filters) < parts:
-        raise DataError(f"the positive images give only {len(filters)} patterns; lower --parts, or add images")
-    responses = each(lambda grey: _responses(grey, filters), greys)
-    peaks = np.array([values for _, values, _ in responses])[~positive]
-    if not np.isfinite(thresholds := np.quantile(peaks, 1 - 1.5 / _CANDIDATES, (0, 2), method="higher")).all():
-        raise DataError("the background images are blank, so there is no clutter to learn from; add others")
-    found = _candidates(responses, thresholds)
-    counts = found.counts[~positive].sum(0) + 1
-    clutter = Clutter(counts / found.areas[~positive].sum(), (found.strengths[~positive].sum((0, 2)) + 0.3) / counts)
-    kinds = np.full(len(examples), -1)
-    kinds[positive] = kmeans(normalised(found.strengths[positive, :, 0]), views, seed=seed)
-    held = np.zeros(len(examples), bool)
-    for kind in np.unique(kinds):
-        held[rng.permutation(np.flatnonzero(kinds == kind))[::3]] = True
-    usable = [kind for kind in range(views) if (kinds == kind).sum() >= 4]
-    components = [
-        replace(_select(found, clutter, kinds == k, ~positive, held, parts), prior=1 / len(usable)) for k in usable
-    ]
-    components = list(map(_smoothed, fit_em(components, clutter, found.take(np.flatnonzero(positive)), 100)[0]))
-    used = np.unique([component.parts for component in components])
-    filters[:, -1] -= thresholds
-    components = [replace(component, parts=np.searchsorted(used, component.parts)) for component in components]
-    return Constellation(
-        filters[used], patches[used], Clutter(clutter.rates[used], clutter.strengths[used]), components
-    )
+    def _detection_sketch(self, image: Image.Image) -> Sketch:
+        image = image.copy()
+        image.thumbnail((_SKETCH_SIDE, _SKETCH_SIDE))
+        found = self.propose(image)
+        places = np.array([found.columns[name] for name in self._part_columns]).reshape(-1, 2)
+        circles = [place + max(image.size) / 40 * _CIRCLE.T for place in places if np.isfinite(place).all()]
+        return Sketch(image, found.boxes, [f"{found.scores[0]:.2f}"], circles)

@@ -13,93 +13,125 @@ from mklseg.support.stored import stored
 from mklseg.support.threads import each
 
 _TRIPLETS = 2000
-
-
-def nearest_distances(regions: np.ndarray, others: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    """d, (sets, regions), for descriptors of length 1. Set k of the `others` begins at starts[k]."""
-    return np.maximum(1 - np.maximum.reduceat(regions @ others.T, starts, 1).T, 0)
-
-
-@vectorised
-def _ascend(steps: np.ndarray, cost: float) -> np.ndarray:
-    """Coordinate ascent on the dual, in which w is the positive part of Σ α·step."""
-    total, alphas = np.zeros(steps.shape[1], np.float32), np.zeros(len(steps))
-    for _ in range(30):
-        worst = 0.0
-        for t in range(len(steps)):
-            margin, square = np.float32(0), np.float32(1e-12)
-            for k in range(len(total)):
-                margin += max(total[k], np.float32(0)) * steps[t, k]
-                square += steps[t, k] * steps[t, k]
-            change = min(max(alphas[t] + (1 - margin) / square, 0), cost) - alphas[t]
-            if change:
-                alphas[t], worst = alphas[t] + change, max(worst, abs(change) * square)
-                for k in range(len(total)):
-                    total[k] += np.float32(change) * steps[t, k]
-        if worst < 0.01:
-            break
-    return np.maximum(total, np.float32(0))
-
-
-def margin_weights(steps: np.ndarray, cost: float) -> np.ndarray:
-    """Minimise ½‖w‖² + cost·Σ max(0, 1 − w·step) over w ≥ 0."""
-    return _ascend(np.ascontiguousarray(steps, np.float32), cost)
+_MOST_OF_CLASS = 40  # images of the exemplar's own class in its triplets
+_PASSES = 30
+_TOLERANCE = 0.01  # of a margin
+_NEWTON_STEPS = 8
+_RIDGE = np.diag([0.02, 1e-6])  # on the logistic's slope and offset
 
 
 @stored("detection.weighted-regions", "weights slope offset")
 @dataclass(frozen=True)
-class Weighted:
-    """`weights` sum to 1. The exemplar's class has the probability 1/(1 + exp(slope·D + offset)), at even priors."""
+class LearnedDistance:
+    """`weights`, (regions,), sum to 1.
+
+    At even priors, an image has the exemplar's class with the probability 1/(1 + exp(slope·D + offset)).
+    """
 
     weights: np.ndarray
     slope: float
     offset: float
 
     def similarity(self, distances: np.ndarray) -> np.ndarray:
-        return 1 / (1 + np.exp(np.clip(self.slope * (distances @ self.weights) + self.offset, -50, 50)))
+        """That probability, from d: (images, regions) to (images,)."""
+        return _falling_logistic(self.slope * (distances @ self.weights) + self.offset)
 
 
-def weighted(distances: np.ndarray, same: np.ndarray, cost: float = 10.0) -> Weighted:
-    """Learn from d to other images, some of the `same` class. Triplets pair those with the nearest of the rest."""
-    weights = np.full(distances.shape[1], 1 / distances.shape[1], np.float32)
-    if not same.any() or same.all():
-        return Weighted(weights, 30.0, -3.0)
+def _falling_logistic(values: np.ndarray) -> np.ndarray:
+    return 1 / (1 + np.exp(np.clip(values, -50, 50)))
+
+
+def nearest_distances(regions: np.ndarray, others: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """d, (sets, regions), for descriptors of length 1. Set k of the `others` begins at starts[k]."""
+    nearest_cosines = np.maximum.reduceat(regions @ others.T, starts, 1)
+    return np.maximum(1 - nearest_cosines.T, 0)
+
+
+@vectorised
+def _ascend(triplets: np.ndarray, cost: float) -> np.ndarray:
+    """Coordinate ascent on the dual, in which w is the positive part of Σ α·triplet."""
+    total = np.zeros(triplets.shape[1], np.float32)
+    alphas = np.zeros(len(triplets))
+    for _ in range(_PASSES):
+        worst = 0.0
+        for t in range(len(triplets)):
+            margin = np.float32(0)
+            square = np.float32(1e-12)
+            for k in range(len(total)):
+                margin += max(total[k], np.float32(0)) * triplets[t, k]
+                square += triplets[t, k] * triplets[t, k]
+            change = min(max(alphas[t] + (1 - margin) / square, 0), cost) - alphas[t]
+            if change:
+                alphas[t] += change
+                worst = max(worst, abs(change) * square)
+                for k in range(len(total)):
+                    total[k] += np.float32(change) * triplets[t, k]
+        if worst < _TOLERANCE:
+            break
+    return np.maximum(total, np.float32(0))
+
+
+def margin_weights(triplets: np.ndarray, cost: float) -> np.ndarray:
+    """Minimise ½‖w‖² + cost·Σ max(0, 1 − w·triplet) over w ≥ 0: (triplets, regions) to (regions,)."""
+    return _ascend(np.ascontiguousarray(triplets, np.float32), cost)
+
+
+def _triplets(distances: np.ndarray, same: np.ndarray) -> np.ndarray:
+    """d to a near image of another class less d to one of the same, shuffled, and scaled to a mean square of 1."""
     order = np.argsort(distances.mean(1), kind="stable")
-    own = order[same[order]][:40]
+    own = order[same[order]][:_MOST_OF_CLASS]
     rivals = order[~same[order]][: _TRIPLETS // len(own)]
-    steps = (distances[rivals, None] - distances[own]).reshape(-1, len(weights))
-    steps = steps[np.random.default_rng(0).permutation(len(steps))] / (np.sqrt((steps**2).sum(1).mean()) + 1e-9)
-    if (found := margin_weights(steps, cost / len(steps))).any():
-        weights = found / found.sum()
-    totals = distances @ weights
-    x, shares = (
-        np.column_stack([(totals - totals.mean()) / (totals.std() + 1e-9), np.ones(len(totals))]),
-        np.where(same, 1 / same.sum(), 1 / (~same).sum()),
-    )
-    line, ridge = np.zeros(2), np.diag([0.02, 1e-6])
-    for _ in range(8):
-        chances = 1 / (1 + np.exp(np.clip(x @ line, -50, 50)))
-        line -= np.linalg.solve(
-            x.T * (shares * chances * (1 - chances)) @ x + ridge, x.T @ (shares * (same - chances)) + ridge @ line
-        )
-    slope = max(line[0], 0) / (totals.std() + 1e-9)
-    return Weighted(weights, float(slope), float(line[1] - slope * totals.mean()))
+    triplets = (distances[rivals, None] - distances[own]).reshape(-1, distances.shape[1])
+    length = np.sqrt((triplets**2).sum(1).mean()) + 1e-9
+    return triplets[np.random.default_rng(0).permutation(len(triplets))] / length
+
+
+def _calibration(totals: np.ndarray, same: np.ndarray) -> tuple[float, float]:
+    """The slope and offset of a logistic regression on D, with both sides weighing the same.
+
+    There are thousands of these fits, of two numbers each, so a library's overhead would outweigh them.
+    """
+    deviation = totals.std() + 1e-9
+    x = np.column_stack([(totals - totals.mean()) / deviation, np.ones(len(totals))])
+    shares = np.where(same, 1 / same.sum(), 1 / (~same).sum())
+    line = np.zeros(2)
+    for _ in range(_NEWTON_STEPS):
+        chances = _falling_logistic(x @ line)
+        gradient = x.T @ (shares * (same - chances)) + _RIDGE @ line
+        hessian = (x.T * (shares * chances * (1 - chances))) @ x + _RIDGE
+        line -= np.linalg.solve(hessian, gradient)
+    slope = max(line[0], 0) / deviation
+    return float(slope), float(line[1] - slope * totals.mean())
+
+
+def learn_distance(distances: np.ndarray, same: np.ndarray, cost: float = 10.0) -> LearnedDistance:
+    """Learn from d to other images, (images, regions), of which some are of the `same` class, (images,)."""
+    weights = np.full(distances.shape[1], 1 / distances.shape[1], np.float32)
+    if not same.any() or same.all():  # nothing to compare, so guess that D = 0.1 is the border
+        return LearnedDistance(weights, 30.0, -3.0)
+    triplets = _triplets(distances, same)
+    learned = margin_weights(triplets, cost / len(triplets))
+    if learned.any():
+        weights = learned / learned.sum()
+    return LearnedDistance(weights, *_calibration(distances @ weights, same))
 
 
 def class_likelihoods(cues: Sequence[np.ndarray], classes: np.ndarray) -> np.ndarray:
-    """The mean similarity of each test image to each class's exemplars: by each cue, and then by all together.
+    """The mean similarity of each test image to each class's exemplars: (cues + 1, test images, classes).
 
-    Each cue is (images, regions, width). The first images train, with these `classes`, and the rest test.
+    Each cue is (images, regions, width). The first images train, with these `classes`, and the rest test. The last
+    table is by all cues together.
     """
-    count, starts = len(classes), np.arange(len(cues[0])) * cues[0].shape[1]
+    trained = len(classes)
+    images, regions, _ = cues[0].shape
+    starts = np.arange(images) * regions
 
     def similarities(exemplar: int) -> list[np.ndarray]:
-        parts = [nearest_distances(cue[exemplar], cue.reshape(-1, cue.shape[2]), starts) for cue in cues]
-        others = np.flatnonzero(np.arange(count) != exemplar)
-        return [
-            weighted(d[others], classes[others] == classes[exemplar]).similarity(d[count:])
-            for d in (*parts, np.hstack(parts))
-        ]
+        by_cue = [nearest_distances(cue[exemplar], cue.reshape(images * regions, -1), starts) for cue in cues]
+        others = np.flatnonzero(np.arange(trained) != exemplar)
+        same = classes[others] == classes[exemplar]
+        return [learn_distance(d[others], same).similarity(d[trained:]) for d in (*by_cue, np.hstack(by_cue))]
 
+    by_exemplar = np.array(each(similarities, range(trained)))
     members = classes[:, None] == np.arange(classes.max() + 1)
-    return np.array(each(similarities, range(count))).transpose(1, 2, 0) @ (members / members.sum(0))
+    return by_exemplar.transpose(1, 2, 0) @ (members / members.sum(0))

@@ -1,178 +1,190 @@
 """Detection by regions (Gu, Lim, Arbeláez, Malik 2009): matched regions vote for boxes, and exemplars verify them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 import numpy as np
 from PIL import Image
 
-from mklseg.features.mirror import reflect
+from mklseg.features.picture import crop
 from mklseg.grouping.contours import Weights
 from mklseg.grouping.scene import Scene
-from mklseg.recognition import masks
 from mklseg.recognition.examples import Detections, Example
-from mklseg.recognition.regions.bags import Bag, bag_of, cue_mirror
-from mklseg.recognition.regions.exemplars import Weighted, nearest_distances, weighted
-from mklseg.support.boxes import areas, intersections, iou, with_margin
-from mklseg.support.errors import DataError
+from mklseg.recognition.masks import MaskTransfer
+from mklseg.recognition.regions.bags import Bag, BagSettings, bag_of
+from mklseg.recognition.regions.exemplars import LearnedDistance
+from mklseg.recognition.stages import Sketch, Stage
+from mklseg.support.boxes import areas, intersections, iou, sizes, with_margin
 from mklseg.support.stored import stored
-from mklseg.support.threads import each
 
-BOXES = 9  # of each class, left to verify
-_REGIONS, _VOTES, _MOST_EXEMPLARS = 200, 1500, 400
-_SHARPNESS = 0.02  # the distance over which a vote falls by a factor of e
+_SKETCH_SIDE = 240
+_SKETCH_MARGIN = 0.125
 
 
 @stored("detection.exemplar", "source mirrored label box regions learned shape")
 @dataclass(frozen=True)
 class Exemplar:
-    """An object in the image `source`, or its mirror image, with the regions that carry weight."""
+    """An object in the image `source`, or its mirror image, with the regions that carry weight.
+
+    `shape` is its mask, as a `MaskTransfer.prior`.
+    """
 
     source: str
     mirrored: bool
     label: int
     box: np.ndarray
     regions: Bag
-    learned: Weighted
+    learned: LearnedDistance
     shape: np.ndarray | None = None
 
 
-def _inside(regions: np.ndarray, boxes: np.ndarray) -> np.ndarray:
-    """Which regions are a good part of each box: (boxes, regions)."""
-    shared = intersections(with_margin(boxes, 0.08), regions)
-    return (shared >= 0.9 * areas(regions)) & (areas(regions) >= 0.04 * areas(boxes)[:, None])
-
-
-def _bag(scene: Scene, size: tuple[int, int], cues: Sequence[str]) -> Bag:
-    bag = bag_of(scene, cues, _REGIONS)
-    return replace(bag, boxes=bag.boxes * np.tile(np.divide(size, scene.image.size), 2))
-
-
-def _modes(boxes: np.ndarray, votes: np.ndarray) -> Detections:
-    """Mean shift, with boxes that overlap well as the window."""
-    modes = boxes[:300]
-    for _ in range(4):
-        pull = np.maximum(iou(modes, boxes) - 0.55, 0) * votes + 1e-30
-        modes = pull @ boxes / pull.sum(1, keepdims=True)
-    return Detections(modes, np.zeros(len(modes), int), pull.sum(1)).best(BOXES, 0.4)
-
-
-@stored("detection.voters", "contours cues exemplars")
 @dataclass(frozen=True)
-class Voters:
+class Votes:
+    """Boxes, (votes, 4), strongest first, with their `strengths` and the exemplars that cast them, both (votes,)."""
+
+    boxes: np.ndarray
+    strengths: np.ndarray
+    voters: np.ndarray
+
+
+@stored(
+    "detection.voting",
+    "votes sharpness least_aspect seeds shifts window boxes overlap margin least_inside least_share unmatched power",
+)
+@dataclass(frozen=True)
+class Voting:
+    """How one class's exemplars find their objects in a bag of regions."""
+
+    votes: int = 1500  # the strongest that count
+    sharpness: float = 0.02  # the distance over which a vote falls by a factor of e
+    least_aspect: float = 0.6  # two regions match only if their aspects are within this factor
+    seeds: int = 300  # the strongest votes, where mean shift starts
+    shifts: int = 4
+    window: float = 0.55  # the IoU above which a vote pulls a mode
+    boxes: int = 9  # modes that are left to verify
+    overlap: float = 0.4  # the most IoU between them
+    margin: float = 0.08  # a region is part of a box if the box, grown by this,
+    least_inside: float = 0.9  # holds this much of it,
+    least_share: float = 0.04  # and it has this much of the box's area
+    unmatched: float = 0.5  # the most distance that verification counts
+    power: int = 6  # of a vote's IoU with a box, in its exemplar's share of that box's mask
+
+    def parts(self, regions: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+        """Which regions are a good part of each box: (regions, 4) and (boxes, 4) to (boxes, regions)."""
+        shared = intersections(with_margin(boxes, self.margin), regions)
+        is_inside = shared >= self.least_inside * areas(regions)
+        is_large = areas(regions) >= self.least_share * areas(boxes)[:, None]
+        return is_inside & is_large
+
+    def detect(self, bag: Bag, exemplars: Sequence[Exemplar]) -> Detections:
+        """Boxes scored by log(vote × verification). The column "shares", (boxes, exemplars), says who voted."""
+        descriptors = np.vstack([exemplar.regions.descriptors for exemplar in exemplars])
+        owners = np.repeat(np.arange(len(exemplars)), [len(exemplar.regions.boxes) for exemplar in exemplars])
+        distances = np.maximum(1 - descriptors @ bag.descriptors.T, 0)  # (exemplars' regions, image's regions)
+        votes = self._cast(bag, exemplars, owners, distances)
+        modes = self._modes(votes)
+
+        nearest = [distances[:, part].min(1, initial=self.unmatched) for part in self.parts(bag.boxes, modes.boxes)]
+        within = np.array(nearest)
+        similarities = [exemplar.learned.similarity(within[:, owners == k]) for k, exemplar in enumerate(exemplars)]
+        scores = np.log(modes.scores * np.mean(similarities, 0) + 1e-30)
+
+        support = iou(modes.boxes, votes.boxes) ** self.power * votes.strengths
+        shares = support @ (votes.voters[:, None] == np.arange(len(exemplars)))
+        return Detections(modes.boxes, np.full(len(scores), exemplars[0].label), scores, {"shares": shares})
+
+    def _cast(self, bag: Bag, exemplars: Sequence[Exemplar], owners: np.ndarray, distances: np.ndarray) -> Votes:
+        """The shift and scales that take an exemplar's region to one of the image carry the exemplar's box along."""
+        regions = np.vstack([exemplar.regions.boxes for exemplar in exemplars])
+        weights = np.concatenate([exemplar.learned.weights for exemplar in exemplars])
+        scales = sizes(bag.boxes) / sizes(regions)[:, None]
+        strengths = weights[:, None] * np.exp(-distances / self.sharpness)
+        strengths *= np.abs(np.log(scales[..., 0] / scales[..., 1])) < -np.log(self.least_aspect)
+
+        flat = strengths.ravel()
+        strongest = np.argpartition(-flat, min(self.votes, flat.size) - 1)[: self.votes]
+        strongest = strongest[np.argsort(-flat[strongest])]
+        sources, targets = np.divmod(strongest, len(bag.boxes))
+        objects = np.array([exemplar.box for exemplar in exemplars])[owners[sources]]
+        offsets = objects - np.tile(regions[sources, :2], 2)
+        boxes = np.tile(bag.boxes[targets, :2], 2) + offsets * np.tile(scales[sources, targets], 2)
+        return Votes(boxes, flat[strongest] / len(exemplars), owners[sources])
+
+    def _modes(self, votes: Votes) -> Detections:
+        """Mean shift, with boxes that overlap well as the window."""
+        modes = votes.boxes[: self.seeds]
+        for _ in range(self.shifts):
+            pull = np.maximum(iou(modes, votes.boxes) - self.window, 0) * votes.strengths + 1e-30
+            modes = pull @ votes.boxes / pull.sum(1, keepdims=True)
+        return Detections(modes, np.zeros(len(modes), int), pull.sum(1)).best(self.boxes, self.overlap)
+
+
+@stored("detection.voters", "contours cues exemplars regions bags voting masks")
+@dataclass(frozen=True)
+class Voters(Stage):
     """`contours` are the weights of the contour network that the exemplars were segmented with."""
 
     contours: Weights
     cues: tuple[str, ...]
     exemplars: list[Exemplar]
+    regions: int = 200  # of an image
+    bags: BagSettings = field(default_factory=BagSettings)
+    voting: Voting = field(default_factory=Voting)
+    masks: MaskTransfer = field(default_factory=MaskTransfer)
 
     @cached_property
-    def _classes(self) -> dict[int, list[Exemplar]]:
-        return {k: [e for e in self.exemplars if e.label == k] for k in sorted({e.label for e in self.exemplars})}
+    def _by_class(self) -> list[list[Exemplar]]:
+        labels = sorted({exemplar.label for exemplar in self.exemplars})
+        return [[exemplar for exemplar in self.exemplars if exemplar.label == label] for label in labels]
 
-    def _of_class(self, bag: Bag, exemplars: list[Exemplar]) -> Detections:
-        owners = np.repeat(np.arange(len(exemplars)), [len(e.regions.boxes) for e in exemplars])
-        regions, truths = np.vstack([e.regions.boxes for e in exemplars]), np.array([e.box for e in exemplars])[owners]
-        distances = np.maximum(1 - np.vstack([e.regions.descriptors for e in exemplars]) @ bag.descriptors.T, 0)
-        scales = (bag.boxes[:, 2:] - bag.boxes[:, :2]) / (regions[:, 2:] - regions[:, :2])[:, None]
-        votes = np.concatenate([e.learned.weights for e in exemplars])[:, None] * np.exp(-distances / _SHARPNESS)
-        votes *= np.abs(np.log(scales[..., 0] / scales[..., 1])) < -np.log(0.6)
-        best = np.argpartition(-votes.ravel(), min(_VOTES, votes.size) - 1)[:_VOTES]
-        ours, theirs = np.divmod(best[np.argsort(-votes.ravel()[best])], len(bag.boxes))
-        boxes = np.tile(bag.boxes[theirs, :2], 2) + (truths[ours] - np.tile(regions[ours, :2], 2)) * np.tile(
-            scales[ours, theirs], 2
-        )
-        found = _modes(boxes, votes := votes[ours, theirs] / len(exemplars))
-        within = [distances[:, inside].min(1, initial=0.5) for inside in _inside(bag.boxes, found.boxes)]
-        checks = np.mean([e.learned.similarity(np.array(within)[:, owners == k]) for k, e in enumerate(exemplars)], 0)
-        shares = (iou(found.boxes, boxes) ** 6 * votes) @ (owners[ours, None] == np.arange(len(exemplars)))
-        return Detections(
-            found.boxes,
-            found.classes + exemplars[0].label,
-            np.log(found.scores * checks + 1e-30),
-            {"shares": shares},
-        )
+    @property
+    def draws_masks(self) -> bool:
+        """Whether the exemplars came with masks."""
+        return self.exemplars[0].shape is not None
 
-    def among(self, bag: Bag, skip: str | None = None) -> list[tuple[Detections, list[Exemplar]]]:
-        """Each class's boxes, scored by the log of vote × verification, without the exemplars of the image `skip`."""
-        groups = ([e for e in exemplars if e.source != skip] for exemplars in self._classes.values())
-        return [(self._of_class(bag, exemplars), exemplars) for exemplars in groups if exemplars]
+    def bag(self, scene: Scene, size: tuple[int, int]) -> Bag:
+        """A scene's regions, with their boxes in pixels of an image of this width and height."""
+        bag = bag_of(scene, self.cues, self.regions, self.bags)
+        return replace(bag, boxes=bag.boxes * np.tile(np.divide(size, scene.image.size), 2))
+
+    def held_out(self, bag: Bag, source: str) -> Detections:
+        """The boxes in the bag of the training image `source`, by the exemplars of all other images."""
+        found = []
+        for exemplars in self._by_class:
+            others = [exemplar for exemplar in exemplars if exemplar.source != source]
+            if others:
+                found.append(replace(self.voting.detect(bag, others), columns={}))
+        return Detections.joined(found)
 
     def propose(self, image: Image.Image, count: int) -> Detections:
-        scene, parts = Scene(image, self.contours), []
-        for found, exemplars in self.among(_bag(scene, image.size, self.cues)):
-            shares, drawers = found.columns["shares"] + 1e-30, []
-            if exemplars[0].shape is not None:
-                priors = np.tensordot(shares / shares.sum(1, keepdims=True), np.array([e.shape for e in exemplars]), 1)
-                drawers = [partial(masks.drawn, image, prior, scene.hierarchy.tree) for prior in priors]
-            parts.append(replace(found, columns={}, masks=drawers))
+        """Each class's few modes, whatever the `count`."""
+        scene = Scene(image, self.contours)
+        bag = self.bag(scene, image.size)
+        parts = []
+        for exemplars in self._by_class:
+            found = self.voting.detect(bag, exemplars)
+            if self.draws_masks:
+                shares = found.columns["shares"] + 1e-30
+                shapes = np.array([exemplar.shape for exemplar in exemplars])
+                priors = np.tensordot(shares / shares.sum(1, keepdims=True), shapes, 1)
+                masks = [partial(self.masks.mask, image, prior, scene.hierarchy.tree) for prior in priors]
+                found = replace(found, masks=masks)
+            parts.append(replace(found, columns={}))
         return Detections.joined(parts)
 
-
-def _mirrored(exemplar: Exemplar, flip: np.ndarray) -> Exemplar:
-    def turned(boxes: np.ndarray) -> np.ndarray:
-        return boxes[..., [2, 1, 0, 3]] * (-1, 1, -1, 1)
-
-    regions = Bag(turned(exemplar.regions.boxes), reflect(exemplar.regions.descriptors, flip))
-    return replace(
-        exemplar,
-        mirrored=True,
-        box=turned(exemplar.box),
-        regions=regions,
-        shape=None if exemplar.shape is None else exemplar.shape[:, ::-1],
-    )
+    def sketches(self, examples: Sequence[Example]) -> list[Sketch]:
+        """Eight exemplars of each class, with the boxes of their three heaviest regions."""
+        sources = {example.name: example for example in examples}
+        shown = []
+        for exemplars in self._by_class:
+            shown += [exemplar for exemplar in exemplars if not exemplar.mirrored][:8]
+        return [_sketch(exemplar, sources[exemplar.source].load()) for exemplar in shown]
 
 
-def voters_from(
-    examples: Sequence[Example], bags: Sequence[Bag], contours: Weights, cues: tuple[str, ...], seed: int
-) -> Voters:
-    flip, sets, labels, homes, objects = cue_mirror(cues), [], [], [], []
-    for home, (example, bag) in enumerate(zip(examples, bags, strict=True)):
-        inside = _inside(bag.boxes, example.boxes)
-        objects += [(home, k, inside[k]) for k in np.flatnonzero((example.classes >= 0) & inside.any(1))]
-        clear = intersections(example.boxes, bag.boxes).sum(0) < 0.2 * areas(bag.boxes)
-        for label, rows in zip([*example.classes, -2], [*inside, clear], strict=True):
-            if rows.any() and label != -1:  # the rest of an image is a set of no class
-                sets.append(np.vstack([bag.descriptors[rows], reflect(bag.descriptors[rows], flip)]))
-                labels.append(label)
-                homes.append(home)
-    if not objects:
-        raise DataError("no box holds a region; the objects are too small or too faint for this method")
-    others, starts = np.vstack(sets), np.cumsum([0, *map(len, sets[:-1])])
-
-    def learn(home: int, k: int, rows: np.ndarray) -> Exemplar:
-        example, bag, away = examples[home], bags[home], np.array(homes) != home
-        distances = nearest_distances(bag.descriptors[rows], others, starts)[away]
-        learned = weighted(distances, np.array(labels)[away] == example.classes[k])
-        kept = np.flatnonzero(learned.weights)
-        shape = masks.framed(example.mask(), example.boxes[k]) if example.mask else None
-        regions = Bag(bag.boxes[rows][kept], bag.descriptors[rows][kept])
-        return Exemplar(
-            example.name,
-            False,
-            int(example.classes[k]),
-            example.boxes[k],
-            regions,
-            replace(learned, weights=learned.weights[kept]),
-            shape,
-        )
-
-    order, counts, chosen = np.random.default_rng(seed).permutation(len(objects)), np.zeros(max(labels) + 1), []
-    for home, k, rows in (objects[place] for place in order):
-        counts[examples[home].classes[k]] += 1
-        chosen += [(home, k, rows)] * int(counts[examples[home].classes[k]] <= _MOST_EXEMPLARS)
-    exemplars = each(lambda item: learn(*item), chosen)
-    return Voters(contours, cues, exemplars + [_mirrored(exemplar, flip) for exemplar in exemplars])
-
-
-def train_voters(
-    examples: Sequence[Example], contours: Weights, cues: tuple[str, ...], seed: int
-) -> tuple[Voters, list[Detections]]:
-    """The detector, and each training image's candidates by the votes of the other images."""
-    bags = each(lambda example: _bag(Scene(example.load(), contours), example.size, cues), examples)
-    voters = voters_from(examples, bags, contours, cues, seed)
-    found = each(
-        lambda k: [replace(part, columns={}) for part, _ in voters.among(bags[k], examples[k].name)], range(len(bags))
-    )
-    return voters, [Detections.joined(parts) for parts in found]
+def _sketch(exemplar: Exemplar, image: Image.Image) -> Sketch:
+    heaviest = np.argsort(-exemplar.learned.weights)[:3]
+    frame = with_margin(exemplar.box, _SKETCH_MARGIN)
+    shares = (exemplar.regions.boxes[heaviest] - np.tile(frame[:2], 2)) / np.tile(sizes(frame), 2)
+    captions = [f"{weight:.2f}" for weight in exemplar.learned.weights[heaviest]]
+    return Sketch(crop(image, frame).resize((_SKETCH_SIDE, _SKETCH_SIDE)), shares * _SKETCH_SIDE, captions)

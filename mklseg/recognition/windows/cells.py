@@ -6,98 +6,135 @@ import numpy as np
 from PIL import Image
 
 from mklseg.features import mirror
-from mklseg.features.filters import blur, orientation_planes, pool, triangle
+from mklseg.features.hog import hog_cells, hog_mirror
 from mklseg.features.picture import centred_grid, unit
 from mklseg.features.sift import Sift
 from mklseg.features.vocabulary import Vocabulary
 from mklseg.support.compiled import vectorised
+from mklseg.support.stored import stored
 
-CELL = 4
-ORIENTATIONS = 18  # 12 signed, then 6 unsigned
-SIFT = Sift(sizes=(CELL,), step=CELL)
-_GRADIENT, _WORD = 1 / 255, 0.4  # what a stored level of gradient, and a word, count for
+_BINS = 12
+_ORIENTATIONS = _BINS + _BINS // 2  # signed, then unsigned; a fixed length lets the loops unroll
+_LEVEL = 1 / 255  # gradients are kept as bytes
+_SYMMETRIC = 1e-8  # a descriptor is its own mirror image if the squares of its odd dimensions sum to less
 
 
 @vectorised
-def _planes(gradients: np.ndarray, words: np.ndarray, weights: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    out = np.empty((len(gradients), gradients.shape[1], len(offsets)), np.float32)
-    for y in range(len(out)):
-        for x in range(out.shape[1]):
-            target, word, own = out[y, x], weights[ORIENTATIONS + words[y, x]], gradients[y, x]
-            for p in range(len(target)):
-                total = word[p] + offsets[p]
-                for k in range(ORIENTATIONS):
-                    total += np.float32(own[k]) * weights[k, p]
-                target[p] = total
+def _score_planes(gradients: np.ndarray, words: np.ndarray, weights: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    height, width = words.shape
+    out = np.empty((height, width, len(offsets)), np.float32)
+    for y in range(height):
+        for x in range(width):
+            target = out[y, x]
+            word_weights = weights[_ORIENTATIONS + words[y, x]]
+            histogram = gradients[y, x]
+            for plane in range(len(target)):
+                total = word_weights[plane] + offsets[plane]
+                for k in range(_ORIENTATIONS):
+                    total += np.float32(histogram[k]) * weights[k, plane]
+                target[plane] = total
     return out
 
 
 @vectorised
-def _pooled(gradients: np.ndarray, words: np.ndarray, rows: np.ndarray, columns: np.ndarray, depth: int) -> np.ndarray:
+def _sum_parts(
+    gradients: np.ndarray, words: np.ndarray, word_value: float, rows: np.ndarray, columns: np.ndarray, depth: int
+) -> np.ndarray:
     out = np.zeros((len(rows) - 1, len(columns) - 1, depth), np.float32)
     for row in range(len(rows) - 1):
         for column in range(len(columns) - 1):
             for y in range(rows[row], rows[row + 1]):
                 for x in range(columns[column], columns[column + 1]):
-                    out[row, column, ORIENTATIONS + words[y, x]] += _WORD
-                    for k in range(ORIENTATIONS):
-                        out[row, column, k] += gradients[y, x, k] * _GRADIENT
+                    out[row, column, _ORIENTATIONS + words[y, x]] += word_value
+                    for k in range(_ORIENTATIONS):
+                        out[row, column, k] += gradients[y, x, k] * _LEVEL
     return out
 
 
 @dataclass(frozen=True)
 class Cells:
-    """A corner of the grid at c lies in the image at (c − `border`)·`step`."""
+    """`gradients` is (rows, columns, 18) bytes, and `words` (rows, columns).
+
+    A cell's features are its gradients, and then a place for each word, where its own has `word_value`. A corner of
+    the grid at c lies in the image at (c − `border`)·`step`.
+    """
 
     gradients: np.ndarray
     words: np.ndarray
+    word_value: float
     step: np.ndarray
     border: int
 
     def to_image(self, boxes: np.ndarray) -> np.ndarray:
+        """Boxes, (..., 4), from cells to pixels."""
         return (boxes - self.border) * np.tile(self.step, 2)
 
     def to_grid(self, boxes: np.ndarray) -> np.ndarray:
+        """Boxes, (..., 4), from pixels to cells."""
         return boxes / np.tile(self.step, 2) + self.border
 
     def planes(self, weights: np.ndarray, mean: np.ndarray) -> np.ndarray:
-        """Each cell's features, less their mean, times `weights`, which is (features, planes)."""
-        units = np.where(np.arange(len(weights)) < ORIENTATIONS, _GRADIENT, _WORD)[:, None]
-        return _planes(
-            self.gradients,
-            self.words,
-            np.ascontiguousarray(weights * units, np.float32),
-            (-mean @ weights).astype(np.float32),
-        )
+        """Each cell's features, less their mean, times (features, planes) weights: (rows, columns, planes)."""
+        units = np.where(np.arange(len(weights)) < _ORIENTATIONS, _LEVEL, self.word_value)
+        scaled = np.ascontiguousarray(weights * units[:, None], np.float32)
+        offsets = (-mean @ weights).astype(np.float32)
+        return _score_planes(self.gradients, self.words, scaled, offsets)
 
     def pooled(self, rows: np.ndarray, columns: np.ndarray, mean: np.ndarray) -> np.ndarray:
         """The sums of the features, less their mean, between these lines: (parts, features)."""
-        sums = _pooled(self.gradients, self.words, rows, columns, len(mean))
-        return (sums - np.outer(np.diff(rows), np.diff(columns))[..., None].astype(np.float32) * mean).reshape(
-            -1, len(mean)
-        )
+        sums = _sum_parts(self.gradients, self.words, self.word_value, rows, columns, len(mean))
+        areas = np.outer(np.diff(rows), np.diff(columns)).astype(np.float32)
+        return (sums - areas[..., None] * mean).reshape(-1, len(mean))
 
 
 def feature_mirror(vocabulary: Vocabulary) -> np.ndarray:
-    return mirror.joined(mirror.angles(12), mirror.angles(6, 180), vocabulary.word_mirror())
+    """The mirror of a cell's features, (features,)."""
+    return mirror.joined(hog_mirror(_BINS), vocabulary.word_mirror())
 
 
-def gradient_cells(grey: np.ndarray, rows: np.ndarray, columns: np.ndarray, size: int = CELL) -> np.ndarray:
-    """Contrast-normalised orientations in [0, 1], in cells of this size around these pixels."""
-    signed = pool(orientation_planes(grey, 12, 1), rows, columns, triangle(size))
-    unsigned = signed[..., :6] + signed[..., 6:]
-    energy = np.sqrt(blur(np.einsum("ijk,ijk->ij", unsigned, unsigned), 1.0) + np.float32(2e-5))
-    return np.sqrt(np.minimum(np.concatenate([signed, unsigned], 2) / energy[..., None], 1))
+def nearest_words(projected: np.ndarray, vocabulary: Vocabulary) -> np.ndarray:
+    """The word of each descriptor: (n, dimensions) to (n,).
+
+    A descriptor that is its own mirror image, as on every flat patch, is exactly as near to a word as to that word's
+    mirror image. It takes the later of the two; left to rounding, the choice would depend on the processor.
+    """
+    words = vocabulary.codes(projected, 1).words[:, 0]
+    is_odd = (vocabulary.signs < 0).astype(np.float32)
+    symmetric = projected**2 @ is_odd < _SYMMETRIC
+    half = len(vocabulary.centres) // 2
+    return np.where(symmetric, words % half + half, words)
 
 
-def cells_of(image: Image.Image, step: float, vocabulary: Vocabulary, border: int = 0) -> Cells:
-    """Cells about `step` pixels wide, from a grey image, with `border` more on every side."""
-    counts = np.maximum(np.rint(np.array(image.size) / step), 1).astype(int)
-    small = unit(
-        image.resize((CELL * int(counts[0]), CELL * int(counts[1])), Image.Resampling.BILINEAR, reducing_gap=2)
-    )
-    grey = np.pad(small, (CELL * (border + 1), CELL * (border + 1) + 1), mode="edge")
-    rows, columns = (centred_grid(length, 1.5 * CELL, CELL) for length in grey.shape)
-    words = vocabulary.codes(vocabulary.project(SIFT.of_planes(grey[None])), 1).words.reshape(len(rows), -1)
-    gradients = (gradient_cells(grey, rows, columns) * 255).astype(np.uint8)
-    return Cells(gradients, words.astype(np.uint16), np.array(image.size) / counts, border)
+@stored("detection.cell-describer", "size smoothing floor contrast word_value")
+@dataclass(frozen=True)
+class CellDescriber:
+    """How an image becomes cells."""
+
+    size: int = 4  # of a cell, in pixels of the resized image
+    smoothing: float = 1.0  # of the gradients' energy, in cells
+    floor: float = 2e-5  # added to that energy, so that faint cells stay faint
+    contrast: float = 0.005  # below which a SIFT descriptor is flat
+    word_value: float = 0.4  # what a word counts for, beside gradients of up to 1
+
+    def resized(self, grey: Image.Image, step: float) -> tuple[np.ndarray, np.ndarray]:
+        """The image in [0, 1] as whole cells of about `step` of its pixels, and a cell's exact width and height."""
+        counts = np.maximum(np.rint(np.array(grey.size) / step), 1).astype(int)
+        width, height = (self.size * counts).tolist()
+        small = grey.resize((width, height), Image.Resampling.BILINEAR, reducing_gap=2)
+        return unit(small), np.array(grey.size) / counts
+
+    def gradients(self, pixels: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """HOG in [0, 1], for the cells around these pixels: (rows, columns, 18)."""
+        return np.minimum(hog_cells(pixels, rows, columns, self.size, _BINS, self.smoothing, self.floor), 1)
+
+    def describe(self, grey: Image.Image, step: float, vocabulary: Vocabulary, border: int = 0) -> Cells:
+        """Cells about `step` pixels wide, from a grey image, with `border` more on every side."""
+        small, exact_step = self.resized(grey, step)
+        padding = self.size * (border + 1)  # a descriptor reaches beyond its own cell
+        pixels = np.pad(small, (padding, padding + 1), mode="edge")
+        rows, columns = (centred_grid(length, 1.5 * self.size, self.size) for length in pixels.shape)
+
+        sift = Sift(sizes=(self.size,), step=self.size, root=True, contrast=self.contrast)
+        words = nearest_words(vocabulary.project(sift.of_planes(pixels[None])), vocabulary)
+        gradients = (self.gradients(pixels, rows, columns) * 255).astype(np.uint8)
+        return Cells(gradients, words.reshape(len(rows), -1).astype(np.uint16), self.word_value, exact_step, border)

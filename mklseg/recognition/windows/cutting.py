@@ -7,6 +7,8 @@ import numpy as np
 
 from mklseg.learning.svm.dual import Dual, solve
 
+_NEARLY_ACTIVE = 0.1  # a constraint without weight is kept while it comes this near to its example's slack
+
 
 @dataclass(frozen=True)
 class Constraint:
@@ -16,47 +18,64 @@ class Constraint:
     vector: np.ndarray
     margin: float
 
+    def violation(self, weights: np.ndarray) -> float:
+        """The slack that these weights need."""
+        return self.margin - self.vector @ weights
+
 
 class WorkingSet:
-    """Minimises ½‖w‖² + cost·Σ slacks over the constraints so far. Row 0 is the empty one of every example."""
+    """Minimises ½‖w‖² + cost·Σ slacks over the constraints so far. `weights` is w, (width,).
+
+    Row 0 is the empty constraint, which every example has: it keeps the slack from being negative.
+    """
 
     def __init__(self, width: int, cost: float) -> None:
-        self.cost, self.weights = cost, np.zeros(width, np.float32)
-        self._vectors, self._gram = np.zeros((1, width), np.float32), np.zeros((1, 1), np.float32)
-        self._owners, self._margins, self._alphas = np.zeros(1, int), np.zeros(1), np.zeros(1)
-        self._examples: dict[Hashable, int] = {}
+        self.cost = cost
+        self.weights = np.zeros(width, np.float32)
+        self._vectors = np.zeros((1, width), np.float32)
+        self._gram = np.zeros((1, 1), np.float32)
+        self._owners = np.zeros(1, int)  # the number of each row's example
+        self._margins = np.zeros(1)
+        self._alphas = np.zeros(1)
+        self._numbers: dict[Hashable, int] = {}
 
     def add(self, constraints: Sequence[Constraint], tolerance: float = 0.02) -> int:
         """Add those that are violated by more than their example's slack, solve again, and say how many there were."""
-        owners = np.array([self._examples.setdefault(c.example, len(self._examples)) for c in constraints], int)
-        slacks, violations = np.zeros(len(self._examples) + 1), self._margins - self._vectors @ self.weights
+        for constraint in constraints:
+            self._numbers.setdefault(constraint.example, len(self._numbers))
+        violations = self._margins - self._vectors @ self.weights
+        slacks = np.zeros(len(self._numbers) + 1)
         np.maximum.at(slacks, self._owners, violations)
-        new = [
-            k for k, c in enumerate(constraints) if c.margin - c.vector @ self.weights > slacks[owners[k]] + tolerance
+        violated = [
+            constraint
+            for constraint in constraints
+            if constraint.violation(self.weights) > slacks[self._numbers[constraint.example]] + tolerance
         ]
-        if not new:
+        if not violated:
             return 0
-        kept = np.flatnonzero(
-            (self._alphas > 0) | (violations > slacks[self._owners] - 0.1) | (np.arange(len(violations)) == 0)
-        )
-        self._vectors = np.vstack([self._vectors[kept], [constraints[k].vector for k in new]], dtype=np.float32)
-        across = self._vectors[len(kept) :] @ self._vectors.T
-        self._gram = np.block([[self._gram[np.ix_(kept, kept)], across[:, : len(kept)].T], [across]])
-        self._owners, self._alphas = (
-            np.append(self._owners[kept], owners[new]),
-            np.append(self._alphas[kept], np.zeros(len(new))),
-        )
-        self._margins = np.append(self._margins[kept], [constraints[k].margin for k in new])
+
+        useful = (self._alphas > 0) | (violations > slacks[self._owners] - _NEARLY_ACTIVE)
+        useful[0] = True
+        self._replace_rows(np.flatnonzero(useful), violated)
         self._solve(tolerance)
-        return len(new)
+        return len(violated)
+
+    def _replace_rows(self, kept: np.ndarray, new: Sequence[Constraint]) -> None:
+        self._vectors = np.vstack([self._vectors[kept], [constraint.vector for constraint in new]], dtype=np.float32)
+        new_rows = self._vectors[len(kept) :] @ self._vectors.T
+        self._gram = np.block([[self._gram[np.ix_(kept, kept)], new_rows[:, : len(kept)].T], [new_rows]])
+        self._owners = np.append(self._owners[kept], [self._numbers[constraint.example] for constraint in new])
+        self._margins = np.append(self._margins[kept], [constraint.margin for constraint in new])
+        self._alphas = np.append(self._alphas[kept], np.zeros(len(new)))
 
     def _solve(self, tolerance: float) -> None:
+        """Each example is a group whose alphas sum to the cost; its variable on row 0 takes what the others leave."""
         examples, owners = np.unique(self._owners[1:], return_inverse=True)
-        rows, groups = (
-            np.append(np.zeros(len(examples), int), np.arange(1, len(owners) + 1)),
-            np.append(np.arange(len(examples)), owners),
-        )
-        start = np.append(np.maximum(self.cost - np.bincount(owners, self._alphas[1:]), 0), self._alphas[1:])
+        unspent = np.maximum(self.cost - np.bincount(owners, self._alphas[1:]), 0)
+        rows = np.append(np.zeros(len(examples), int), np.arange(1, len(owners) + 1))
+        groups = np.append(np.arange(len(examples)), owners)
+        start = np.append(unspent, self._alphas[1:])
+
         order = np.argsort(groups, kind="stable")
         dual = Dual.of(rows[order], self._margins[rows[order]], 0, self.cost, start[order], groups[order])
         self._alphas = solve(dual, np.ascontiguousarray(self._gram), tolerance).coefficients[0]

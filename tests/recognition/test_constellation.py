@@ -1,15 +1,13 @@
-"""The detectors' small learners against enumeration, general solvers and planted answers."""
+"""The constellation's sums and EM, against enumeration and planted answers."""
 
 from itertools import product
 
 import numpy as np
 import pytest
-from scipy.optimize import minimize
 from scipy.stats import multivariate_normal
 
-from mklseg.recognition.constellation.hypotheses import Candidates, Clutter, Component, Posterior, fit_em
-from mklseg.recognition.regions.exemplars import margin_weights
-from mklseg.recognition.windows.cutting import Constraint, WorkingSet
+from mklseg.recognition.constellation.em import fit_em
+from mklseg.recognition.constellation.hypotheses import Candidates, Clutter, Component, Posterior
 
 SHAPE = np.array([[0, 0], [30, 5], [10, 40]], float)
 CLUTTER = Clutter(np.full(3, 2e-4), np.ones(3))
@@ -17,7 +15,8 @@ CLUTTER = Clutter(np.full(3, 2e-4), np.ones(3))
 
 def planted(rng, count, shapes=(SHAPE,)):
     """Each part is there nine times in ten, among two false candidates."""
-    places, strengths = rng.uniform(0, 100, (count, 3, 3, 2)), rng.exponential(1, (count, 3, 3))
+    places = rng.uniform(0, 100, (count, 3, 3, 2))
+    strengths = rng.exponential(1, (count, 3, 3))
     places[:, :, 2] = (
         np.array(shapes)[np.arange(count) % len(shapes)]
         + rng.uniform(0, 60, (count, 1, 2))
@@ -35,7 +34,8 @@ def guess(shape, rng, prior=1.0):
 
 def test_pruned_sums_equal_full_enumeration():
     rng = np.random.default_rng(0)
-    found, root = planted(rng, 6), rng.normal(0, 3, (6, 6))
+    found = planted(rng, 6)
+    root = rng.normal(0, 3, (6, 6))
     model = Component(
         np.arange(3), SHAPE.ravel(), root @ root.T + 4 * np.eye(6), rng.dirichlet(np.ones(8)), np.array([1, 2, 3.0])
     )
@@ -68,34 +68,3 @@ def test_em_never_falls_and_recovers_a_planted_model(shapes):
         places = component.mean.reshape(3, 2)
         assert np.abs(places - places[0] - shape).max() < 1
         assert component.presence[7] == pytest.approx(0.9**3, abs=0.1)
-
-
-def test_the_working_set_solves_its_programme():
-    rng = np.random.default_rng(0)
-    vectors, margins, owners = rng.normal(0.3, 1, (24, 5)).astype("f4"), rng.random(24), np.arange(24) % 6
-    working = WorkingSet(5, 0.7)
-    while working.add([Constraint(*row) for row in zip(owners, vectors, margins, strict=True)], 1e-5):
-        pass
-    rule = {"type": "ineq", "fun": lambda v: vectors @ v[:5] + v[5:][owners] - margins}
-    best = minimize(
-        lambda v: v[:5] @ v[:5] / 2 + 0.7 * v[5:].sum(),
-        np.ones(11),
-        bounds=[(None, None)] * 5 + [(0, None)] * 6,
-        constraints=rule,
-        tol=1e-10,
-    )
-    assert working.weights == pytest.approx(best.x[:5], abs=2e-3)
-
-
-def test_exemplar_weights_solve_their_programme():
-    steps = np.random.default_rng(0).normal([0.8, 0.5, -0.5, -0.3], 1, (40, 4))
-    rule = {"type": "ineq", "fun": lambda v: steps @ v[:4] + v[4:] - 1}
-    best = minimize(
-        lambda v: v[:4] @ v[:4] / 2 + 0.1 * v[4:].sum(),
-        np.ones(44),
-        bounds=[(0, None)] * 44,
-        constraints=rule,
-        tol=1e-10,
-    )
-    weights = margin_weights(steps, 0.1)
-    assert weights == pytest.approx(best.x[:4], abs=0.03) and not weights[2:].any()

@@ -1,0 +1,162 @@
+"""Trains linear detectors by cutting planes: for structured outputs (Blaschko, Lampert 2008), or as binary SVMs."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from mklseg.features.mirror import reflect
+from mklseg.recognition.examples import IGNORED, Detections, Example
+from mklseg.recognition.search import NO_BOXES
+from mklseg.recognition.stages import CANDIDATES, Method, Task, Trained
+from mklseg.recognition.windows.cells import feature_mirror
+from mklseg.recognition.windows.cutting import Constraint, WorkingSet
+from mklseg.recognition.windows.extent import class_extents
+from mklseg.recognition.windows.linear import Scales, Windows
+from mklseg.support.boxes import areas, iou, with_margin
+from mklseg.support.threads import each
+
+_MARGIN = 0.08  # of its surroundings that a window shows on each side of an object
+_COST = 1.0
+_BACKGROUND = 0.25  # the IoU below which a box counts as no object
+_ABSENT = 0.5  # the loss of missing an object, or of finding one in the background
+_ROUNDS = 7  # of searching every image, after the one with random rivals
+_BATCH = 40  # images between two solutions
+_SETTLED = 0.05  # training ends once a round adds no more constraints than this, for each image and class
+_MEAN_IMAGES = 20  # that the mean cell comes from
+_KEPT_CELLS = 30_000_000  # of all training images together; the rest are made anew in each round
+
+
+class Trainer:
+    """Fits the mean and the weights of `model`. An output is a window or "absent", whose score is 0."""
+
+    def __init__(self, model: Windows, examples: Sequence[Example], structured: bool, cost: float) -> None:
+        self.model = model
+        self.examples = examples
+        self.structured = structured
+        self._working_sets = [WorkingSet(model.weights.shape[1], cost) for _ in model.extents]
+        self._scales: dict[int, Scales] = {}
+        self._cell_count = 0
+
+    def scales(self, index: int) -> Scales:
+        """The cells of a training image."""
+        if index in self._scales:
+            return self._scales[index]
+        scales = self.model.scales(self.examples[index].load())
+        self._cell_count += sum(cells.words.size for cells in scales.levels.values())
+        if self._cell_count < _KEPT_CELLS:
+            self._scales[index] = scales
+        return scales
+
+    def fit(self, seed: int) -> Windows:
+        """Learn against random windows, and then against the worst ones until few are left."""
+        self.model = replace(self.model, mean=self._mean_cell())
+        order = np.random.default_rng(seed).permutation(len(self.examples))
+        self.learn(order, seed)
+        for turn in range(_ROUNDS):
+            least_batches = 4 if turn < 2 else 2  # early weights are soon out of date
+            batches = min(max(len(order) // _BATCH, least_batches), len(order))
+            added = sum(self.learn(batch) for batch in np.array_split(order, batches))
+            if added <= _SETTLED * len(order) * len(self._working_sets):
+                break
+        return self.model
+
+    def learn(self, batch: np.ndarray, seed: int | None = None) -> int:
+        """Add what these images violate, solve again, and count the new constraints. With `seed`, rivals are random."""
+        by_image = each(lambda index: self._constraints(index, seed), batch)
+
+        def add(label: int) -> int:
+            constraints = [constraint for by_class in by_image for constraint in by_class[label]]
+            return self._working_sets[label].add(constraints)
+
+        counts = each(add, range(len(self._working_sets)))
+        self.model.weights[:] = [working.weights for working in self._working_sets]
+        return sum(counts)
+
+    def _mean_cell(self) -> np.ndarray:
+        """The mean features of the cells of some images and of their mirror images."""
+        zero = np.zeros_like(self.model.mean)
+        sample = each(self.scales, range(0, len(self.examples), len(self.examples) // _MEAN_IMAGES + 1))
+        total = zero.copy()
+        count = 0
+        for scales in sample:
+            for cells in scales.levels.values():
+                height, width = cells.words.shape
+                total += cells.pooled(np.array([0, height]), np.array([0, width]), zero)[0]
+                count += height * width
+        total += reflect(total, feature_mirror(self.model.vocabulary))
+        return total / np.float32(2 * max(count, 1))
+
+    def _constraints(self, index: int, seed: int | None) -> list[list[Constraint]]:
+        """For each class, what this image asks."""
+        scales = self.scales(index)
+        labels = range(len(self.model.extents))
+        if not scales.levels:  # the image is smaller than any window
+            return [[] for _ in labels]
+        rng = None if seed is None else np.random.default_rng([seed, index])
+        return [list(self._class_constraints(index, scales, label, rng)) for label in labels]
+
+    def _class_constraints(
+        self, index: int, scales: Scales, label: int, rng: np.random.Generator | None
+    ) -> Iterator[Constraint]:
+        truths = with_margin(self.examples[index].of(label), self.model.margin)
+        ignored = with_margin(self.examples[index].of(IGNORED), self.model.margin)
+        true_vectors = self._true_vectors(scales, truths)
+        for number, vector in enumerate(true_vectors):  # an object beats "absent"
+            yield Constraint((index, number), vector, _ABSENT)
+
+        rivals = self._random_windows(scales, rng) if rng else self._worst_windows(scales, label, truths)
+        for row, window in enumerate(rivals.boxes):
+            if iou(window[None], ignored).max(initial=0) > _BACKGROUND:
+                continue
+            vector = self.model.vector(scales.levels[rivals.columns["level"][row]], window)
+            overlaps = iou(window[None], truths)[0]
+            if overlaps.max(initial=0) < _BACKGROUND:  # "absent" beats the background
+                shares_slack = self.structured and not len(truths)
+                yield Constraint(index if shares_slack else (index, *window), -vector, _ABSENT)
+            elif self.structured:  # an object beats a window near it, by that window's loss
+                nearest = overlaps.argmax()
+                yield Constraint((index, nearest), true_vectors[nearest] - vector, 1 - overlaps[nearest])
+
+    def _true_vectors(self, scales: Scales, truths: np.ndarray) -> list[np.ndarray]:
+        """Each true window's features, at the level that suits its size best."""
+        levels = np.array(list(scales.levels))
+        log_steps = np.log(areas(truths) ** 0.5 / self.model.side)
+        misfits = np.abs(log_steps[:, None] - levels * np.log(self.model.ratio))
+        chosen = levels[misfits.argmin(1)]
+        return [self.model.vector(scales.levels[level], window) for level, window in zip(chosen, truths, strict=True)]
+
+    def _random_windows(self, scales: Scales, rng: np.random.Generator) -> Detections:
+        levels = rng.choice(list(scales.levels), 3)
+        windows = []
+        for level in levels:
+            cells = scales.levels[level]
+            room = np.maximum(np.subtract(cells.words.shape[::-1], self.model.side), 0)
+            corner = np.rint(rng.random(2) * room)
+            windows.append(cells.to_image(np.append(corner, corner + self.model.side)))
+        return Detections(np.array(windows), columns={"level": levels})
+
+    def _worst_windows(self, scales: Scales, label: int, truths: np.ndarray) -> Detections:
+        """The best-scoring windows; for structured outputs, with their loss added."""
+        count = 3 + 3 * len(truths)
+        return self.model.search(scales, label, count, truths if self.structured else NO_BOXES, floor=-1.0)
+
+
+def untrained(task: Task) -> Windows:
+    """A detector for the task's classes, whose mean and weights are zero."""
+    margin = 0.0 if task.from_crops else _MARGIN
+    depth = len(feature_mirror(task.tools.words))
+    model = Windows(task.tools.words, np.zeros(depth, np.float32), margin, class_extents(task, margin), np.empty(0))
+    return replace(model, weights=np.zeros((task.class_count, model.grid**2 * depth + 1), np.float32))
+
+
+def _train(task: Task, structured: bool) -> Trained:
+    trainer = Trainer(untrained(task), task.examples, structured, task.plan.C or _COST)
+    model = trainer.fit(task.plan.seed)
+    candidates = each(lambda index: model.candidates(trainer.scales(index), CANDIDATES // 2), range(len(task.examples)))
+    return Trained(model, candidates)
+
+
+STRUCTURED = Method(partial(_train, structured=True), takes=("C", "min_size"))
+BINARY = Method(partial(_train, structured=False), takes=("C", "min_size"))
