@@ -6,39 +6,21 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mklseg.files.archive import RESERVED, archive_from, is_archive
 from mklseg.files.streams import reading
 from mklseg.files.text import decode
 from mklseg.kernels.forms import Bank, Form
 from mklseg.support import settings
-from mklseg.support.errors import OptionError, about, lookup, some
+from mklseg.support.errors import OptionError, about, some
 from mklseg.support.shipped import SHIPPED
 
-if TYPE_CHECKING:
-    from mklseg.features.extractor import Recipe
-
 _SECTIONS = ["image", "channels", "bank", "train"]
-_HISTOGRAMS = ("words", "soft", "phog", "colour", "texture")
-_KERNELS = (
-    dict.fromkeys(_HISTOGRAMS, "chi2")
-    | dict.fromkeys(("llc", "vlad", "fisher"), "linear")
-    | dict.fromkeys(("set", "regions"), "matching")
-)
-
-
-def _descriptor(name: object) -> type:
-    from mklseg.features.extractor import DESCRIPTORS
-
-    if name != "regions":
-        return lookup(DESCRIPTORS, name, "descriptor")
-    from mklseg.files.region_channels import Regions
-
-    return Regions
 
 
 def shipped_names() -> list[str]:
+    """The names that `-c` takes in place of a file."""
     return sorted(path.stem for path in SHIPPED.glob("*.toml"))
 
 
@@ -67,59 +49,33 @@ class Config:
             raise OptionError(f"{self.name}: [{section}]: {error}") from None
 
     def section(self, name: str, kind: type) -> Any:
+        """The table `name` as the dataclass `kind`, whose defaults fill any gaps."""
         with self.checking(name):
             settings.check_keys(self.tables.get(name, {}), settings.names(kind))
             return settings.build(kind, self.tables.get(name, {}))
 
     @property
     def channels(self) -> Mapping[str, Mapping[str, Any]]:
+        """Each channel's table by its name."""
         return self.tables.get("channels", {})
 
     @property
     def bank(self) -> Bank | None:
-        bank = self.section("bank", Bank) if "bank" in self.tables else None
-        if bank and (not bank.widths + bank.degrees or 0 in bank.widths):
+        """The kernels to make for each column of a table, if the config asks for that."""
+        if "bank" not in self.tables:
+            return None
+        bank = self.section("bank", Bank)
+        if not (bank.widths or bank.degrees) or 0 in bank.widths:
             raise OptionError(f"{self.name}: [bank]: give `widths` above 0, `degrees`, or both")
         return bank
 
     def form(self, channel: str, base: Mapping[str, Any] | None = None) -> Form:
-        """The channel's kernel: what the config says, else `base`, else what suits the descriptor."""
+        """The channel's kernel: what the config says, else what `base` says, else an RBF kernel."""
         table = self.channels.get(channel, {})
-        usual = _KERNELS.get(str(table.get("encoding", table.get("descriptor"))), "rbf")
         with self.checking(f"channels.{channel}"):
             if "descriptor" not in table:
                 settings.check_keys(table, ["descriptor", *settings.names(Form)])
-            return settings.build(Form, {"kernel": usual, **(base or {}), **table})
-
-    def recipes(self) -> dict[str, "Recipe"]:
-        """How each channel is made from an image."""
-        from mklseg.features.extractor import DESCRIPTORS, ENCODINGS, Recipe, Sizing
-
-        sizing, recipes = self.section("image", Sizing), {}
-        if not self.channels:
-            raise OptionError(f"{self.name}: has no [channels.NAME] table; start from a copy of a shipped config")
-        for name, table in self.channels.items():
-            with self.checking(f"channels.{name}"):
-                if "descriptor" not in table:
-                    raise OptionError(f"needs a `descriptor`: one of {some(DESCRIPTORS, 20)}")
-                kinds = [_descriptor(table["descriptor"])]
-                if local := callable(getattr(kinds[0], "points", None)):
-                    if "encoding" not in table:
-                        raise OptionError(f"needs an `encoding`: one of {some(ENCODINGS, 20)}")
-                    kinds.append(lookup(ENCODINGS, table["encoding"], "encoding"))
-                settings.check_keys(table, ["descriptor", *["encoding"] * local, *settings.names(*kinds, Form)])
-                parts: list[Any] = [settings.build(kind, table) for kind in kinds]
-                recipes[name] = Recipe(parts[0], parts[1] if local else None, sizing)
-        return recipes
-
-    def spelled_out(self) -> dict[str, Any]:
-        """The image and channel tables with every default written in, so that later defaults cannot change them."""
-        recipes = self.recipes()
-        channels = {
-            name: plain(self.form(name)) | dict(self.channels[name]) | plain(r.descriptor) | plain(r.encoder)
-            for name, r in recipes.items()
-        }
-        return {"image": plain(next(iter(recipes.values())).sizing), "channels": channels}
+            return settings.build(Form, {"kernel": "rbf", **(base or {}), **table})
 
 
 def plain(value: Any) -> dict[str, Any]:
@@ -128,6 +84,7 @@ def plain(value: Any) -> dict[str, Any]:
 
 
 def check_channel_name(name: str) -> None:
+    """Refuse a name that could not be a member of an archive, or an entry of `--channels`."""
     if name in RESERVED or not re.fullmatch(r"[^/\\,\x00-\x1f]+", name):
         raise OptionError(f"{name!r} cannot name a channel: it is reserved, or holds a slash or a comma; rename it")
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -24,6 +24,8 @@ def _scene(picture: Picture) -> Scene:
 class Regions:
     """The descriptors of `points` regions, end to end, for the matching kernel. `position` weighs each one's box."""
 
+    kernel: ClassVar[str] = "matching"
+
     cue: Literal["contour", "edge", "colour", "texture"] = "contour"
     points: int = 128
     position: float = 0.0
@@ -32,6 +34,8 @@ class Regions:
         """Matching against mirror images too would double the cost."""
 
     def describe(self, picture: Picture) -> np.ndarray:
+        """The vector, (points × (descriptor width + 4),). Regions repeat if there are too few."""
         bag = bag_of(_scene(picture), [self.cue], self.points)
-        rows = np.hstack([bag.descriptors, self.position * bag.boxes / np.tile(picture.image.size, 2)])
+        boxes = self.position * bag.boxes / np.tile(picture.image.size, 2)
+        rows = np.hstack([bag.descriptors, boxes])
         return np.resize(rows, (self.points, rows.shape[1])).ravel()

@@ -1,26 +1,42 @@
 """The images that a command works on, found and checked before any long work."""
 
+import os
 import warnings
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+import numpy as np
 from PIL import Image
 
 from mklseg.files.annotations.boxes import Crops, check_inside, read_crops
-from mklseg.files.images.loading import Facts, as_image, check_image, find_images
-from mklseg.files.images.rendering import AUTOMATIC, Rendering
+from mklseg.files.images.decoding import Facts, ImageLike, UnreadableImage, check_image
+from mklseg.files.images.finding import find_images, suffix_of
+from mklseg.files.images.loading import as_image, as_views, members_of, rendering_for
+from mklseg.files.images.pages import usual_page
+from mklseg.files.images.rendering import AUTOMATIC, PHOTOGRAPHS, Rendering
+from mklseg.files.images.survey import Member, checked_size, evenly_spaced, member_for, with_ranges, with_views
 from mklseg.files.shards import WHOLE, Shard
 from mklseg.files.tables.labels import Labels, read_list
+from mklseg.rows.copies import FINGERPRINT_BYTES, FINGERPRINT_SIDE, fingerprint
 from mklseg.support.errors import DataError, about, some
 from mklseg.support.hashes import digest
+from mklseg.support.messages import note
 from mklseg.support.threads import each
+
+if TYPE_CHECKING:
+    from mklseg.rows.seen import Contents
+
+_JPEG = (".jpg", ".jpeg")
+_MOST_SURVEYED = 1024  # files whose headers are read to find the deep images in a folder
 
 
 @dataclass(frozen=True)
 class ImageSet:
-    """Checked images, with their content hashes, their widths and heights, and any boxes to crop.
+    """Checked images by id, with their content hashes, their widths and heights, and any boxes to crop.
 
-    `everyone` lists the ids of all shards.
+    `everyone` lists the ids of all shards. Images that came from Python are `in_memory`, and have no `paths`.
     """
 
     name: str
@@ -29,64 +45,185 @@ class ImageSet:
     sizes: dict[str, tuple[int, int]]
     crops: Crops | None = None
     everyone: list[str] = field(default_factory=list)
-    rendering: Rendering = AUTOMATIC
+    rendering: Rendering = PHOTOGRAPHS
+    in_memory: Mapping[str, ImageLike] = field(default_factory=dict)
+
+    @property
+    def ids(self) -> list[str]:
+        """This shard's ids, in order."""
+        return list(self.hashes)
 
     @property
     def parts(self) -> list[str]:
+        """The names of each image's boxes. The whole image, or an only box, has the empty name."""
         return self.crops.parts if self.crops else [""]
+
+    def _item(self, name: str) -> ImageLike:
+        return self.in_memory[name] if self.in_memory else self.paths[name]
 
     def image(self, name: str, side: int | None = None) -> Image.Image:
         """The whole image in 8-bit RGB. With `side`, a large JPEG may shrink, but not below that many pixels a side."""
-        return as_image(self.paths[name], self.rendering, side)
+        return as_image(self._item(name), self.rendering, side)
 
-    def load(self, name: str, part: str, side: int, margin: float) -> Image.Image:
-        from mklseg.features.picture import crop
+    def views(self, name: str, side: int | None = None) -> list[Image.Image]:
+        """The same for each of the rendering's views. A set has several only if it was opened for `every_band`."""
+        return as_views(self._item(name), self.rendering, self.rendering.views, side)
 
-        if self.crops is None:
-            return self.image(name, side)
-        return crop(self.image(name), self.crops.boxes[name][part], margin)
+    def fingerprints(self) -> np.ndarray:
+        """Each image's fingerprint for `rows.copies`: (images, FINGERPRINT_BYTES)."""
+        return np.array(each(lambda name: fingerprint(*self.views(name, FINGERPRINT_SIDE)), self.ids))
+
+    def contents(self) -> "Contents":
+        """What tells these images from all others. Each is decoded for its fingerprint."""
+        from mklseg.rows.seen import Contents
+
+        return Contents(self.ids, [list(self.hashes.values())], self.fingerprints())
 
 
-def _checked(paths: dict[str, Path], skip_bad: bool) -> dict[str, Facts]:
-    def check(path: Path) -> Facts | DataError:
+def _checked(paths: Mapping[str, Path], skip_bad: bool, rendering: Rendering) -> dict[str, Facts]:
+    def check(path: Path) -> Facts | UnreadableImage:
         try:
-            return check_image(path, decode=skip_bad)
-        except DataError as error:
+            return check_image(path, decode=skip_bad, pillow_only=rendering.own_peak)
+        except UnreadableImage as error:
             if not skip_bad:
                 raise
             return error
 
-    found = dict(zip(paths, each(check, paths.values()), strict=True))
-    for facts in found.values():
-        if isinstance(facts, DataError):
-            warnings.warn(f"left out {str(facts).rpartition(';')[0]}", stacklevel=2)
-    return {name: facts for name, facts in found.items() if isinstance(facts, Facts)}
+    checked = {}
+    for name, outcome in zip(paths, each(check, paths.values()), strict=True):
+        if isinstance(outcome, Facts):
+            checked[name] = outcome
+        else:
+            warnings.warn(f"left out {outcome.problem}", stacklevel=2)
+    return checked
+
+
+def _members(names: Iterable[str], paths: Mapping[str, Path], checked: Mapping[str, Facts]) -> list[Member]:
+    """The images whose headers can be read, whichever shard they are in."""
+    members = []
+    for name in names:
+        path = paths[name]
+        if name in checked:
+            members.append(Member(str(path), path, checked[name].pages))
+        elif suffix_of(path) in _JPEG:  # always plain, so every shard is spared opening them all
+            members.append(Member(str(path), path, [usual_page((1, 1), 3, deep=False)]))
+        else:
+            try:
+                members.append(member_for(str(path), path))
+            except DataError:
+                continue
+    return members
+
+
+def _surveyed(
+    asked: Rendering, paths: Mapping[str, Path], everyone: Sequence[str], checked: Mapping[str, Facts], every_band: bool
+) -> Rendering:
+    """The set's rendering. Ranges are measured on the whole folder, so that every choice of its images agrees."""
+    if asked.own_peak or any(view.ranges for view in asked.views):
+        return asked
+    members = _members(sorted(everyone), paths, checked)
+    rendering = asked if asked.views else with_views(asked, members, every_band)
+    if not any(member.deep for member in members):
+        return rendering
+    others = evenly_spaced([name for name, path in paths.items() if suffix_of(path) not in _JPEG], _MOST_SURVEYED)
+    sample = [member for member in _members(others, paths, checked) if member.deep]
+    # A model of 8-bit images has no range; deep ones should look to it as they do in a viewer.
+    return with_ranges(rendering, sample or members, stretch=not asked.views)
+
+
+def _note_rendering(rendering: Rendering) -> None:
+    ranges = {value_range for view in rendering.views for value_range in view.ranges}
+    if len(rendering.views) > 1:
+        note(f"describing {len(rendering.views)} views of each image: {some((v.name for v in rendering.views), 6)}")
+    if len(ranges) == 1:
+        low, high = ranges.pop()
+        note(f"deep images run from {low:g} (black) to {high:g} (white)")
+
+
+def _with_crops(image_set: ImageSet, crops: Crops) -> ImageSet:
+    """The set with its boxes, which become part of each image's content."""
+    absent = [name for name in image_set.ids if name not in crops.boxes]
+    if absent:
+        raise DataError(f"{crops.rows.name}: has no box for {some(absent)}; add one, or narrow the images with --only")
+    check_inside(crops.rows, crops.corners, image_set.sizes)
+    hashes = {
+        name: digest(f"{content}{sorted(crops.boxes[name].items())}".encode())
+        for name, content in image_set.hashes.items()
+    }
+    return replace(image_set, hashes=hashes, crops=crops)
+
+
+def _chosen_ids(ids: list[str], source: str, only: str | Labels | None, crops: Crops | None) -> list[str]:
+    if isinstance(only, str):
+        only = read_list(only)
+    if not only and crops:
+        only = crops.rows
+    return [ids[place] for place in only.as_list().find_in(ids, source)] if only else ids
 
 
 def open_images(
-    folder: str,
+    source: str | Sequence[str],
     only: str | Labels | None = None,
     boxes: str | None = None,
     shard: Shard = WHOLE,
     skip_bad: bool = False,
     rendering: Rendering = AUTOMATIC,
+    every_band: bool = False,
 ) -> ImageSet:
-    """Find the images and check them. With `boxes` and no `only`, the boxes choose the images."""
-    paths, crops = find_images(folder), read_crops(boxes) if boxes else None
-    wanted = read_list(only) if isinstance(only, str) else only or (crops.rows if crops else None)
-    everyone = list(paths)
-    if wanted:
-        everyone = [everyone[place] for place in wanted.as_list().find_in(everyone, folder)]
-    with about(folder):
-        paths = {name: paths[name] for name in shard.of(everyone)}
-    if not (checked := _checked(paths, skip_bad)):
-        raise DataError(f"{folder}: none of its images can be read")
-    hashes, sizes = {name: f.hash for name, f in checked.items()}, {name: f.size for name, f in checked.items()}
-    if crops:
-        if absent := [name for name in paths if name not in crops.boxes]:
-            raise DataError(
-                f"{crops.rows.name}: has no box for {some(absent)}; add one, or narrow the images with --only"
-            )
-        check_inside(crops.rows, crops.corners, sizes)
-        hashes = {name: digest(f"{made}{sorted(crops.boxes[name].items())}".encode()) for name, made in hashes.items()}
-    return ImageSet(folder, {name: paths[name] for name in checked}, hashes, sizes, crops, everyone, rendering)
+    """Find and check the images in a folder, or in several files. With `boxes` and no `only`, the boxes choose them.
+
+    `rendering` is a model's, or holds the user's choices. Unless the caller can use `every_band`, images with several
+    pages or more than three bands need such a choice.
+    """
+    name = source if isinstance(source, str) else " ".join(source[:3]) + (" …" if source[3:] else "")
+    paths = find_images(source)
+    crops = read_crops(boxes) if boxes else None
+    everyone = _chosen_ids(list(paths), name, only, crops)
+    with about(name):
+        mine = {key: paths[key] for key in shard.of(everyone)}
+    checked = _checked(mine, skip_bad, rendering)
+    if not checked:
+        raise DataError(f"{name}: none of its images can be read")
+
+    surveyed = _surveyed(rendering, paths, everyone, checked, every_band)
+    sizes = {key: checked_size(Member(str(paths[key]), paths[key], checked[key].pages), surveyed) for key in checked}
+    if surveyed != rendering:
+        _note_rendering(surveyed)
+    hashes = {key: facts.hash for key, facts in checked.items()}
+    image_set = ImageSet(name, {key: paths[key] for key in checked}, hashes, sizes, None, everyone, surveyed)
+    return _with_crops(image_set, crops) if crops else image_set
+
+
+def _content_hash(item: ImageLike) -> str:
+    if isinstance(item, str | os.PathLike):
+        return check_image(Path(item)).hash
+    return digest(np.asarray(item).tobytes())
+
+
+def images_in_memory(
+    items: Sequence[ImageLike], rendering: Rendering = AUTOMATIC, every_band: bool = False
+) -> ImageSet:
+    """A set of paths, Pillow images or arrays. Their ids are their places in the list, from 0."""
+    ids = [str(place) for place in range(len(items))]
+    hashes = dict(zip(ids, map(_content_hash, items), strict=True))
+    rendering = rendering_for(items, rendering, every_band)
+    members = members_of(items, pillow_only=rendering.own_peak)
+    sizes = {name: checked_size(member, rendering) for name, member in zip(ids, members, strict=True)}
+    return ImageSet("the images", {}, hashes, sizes, None, ids, rendering, dict(zip(ids, items, strict=True)))
+
+
+def fingerprints_of(paths: Mapping[str, Path]) -> np.ndarray:
+    """The fingerprints of files that have not been checked: (files, FINGERPRINT_BYTES), zeros for the unreadable."""
+    members = _members(paths, paths, {})
+    try:
+        rendering = with_ranges(with_views(AUTOMATIC, members, every_band=True), members) if members else PHOTOGRAPHS
+    except ValueError:
+        rendering = PHOTOGRAPHS
+
+    def take(path: Path) -> np.ndarray:
+        try:
+            return fingerprint(*as_views(path, rendering, rendering.views, FINGERPRINT_SIDE))
+        except DataError:
+            return np.zeros(FINGERPRINT_BYTES, np.uint8)
+
+    return np.array(each(take, paths.values()))
