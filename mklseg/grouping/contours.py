@@ -10,29 +10,33 @@ from mklseg.features.picture import unit
 from mklseg.support.compiled import vectorised
 
 # Each 3×3 layer's inputs and outputs. The network sees 2×2 blocks of colour pixels, and gives a logit for each pixel.
-WIDTHS = (
-    *((12, 32), (32, 32), (32, 48), (48, 48), (48, 64), (64, 64), (64, 64), (64, 64)),
-    *((64, 48), (48, 32), (32, 16), (16, 4)),
-)
+_DOWNWARD = ((12, 32), (32, 32), (32, 48), (48, 48), (48, 64), (64, 64), (64, 64), (64, 64))
+_UPWARD = ((64, 48), (48, 32), (32, 16), (16, 4))
+WIDTHS = _DOWNWARD + _UPWARD
 STRIDE = 16
+MARGIN = 8  # mirrored pixels around the image
 Weights = Sequence[tuple[np.ndarray, np.ndarray]]  # each layer's taps, (3, 3 × inputs, outputs), and bias
-_BAND = 2048  # pixels whose neighbourhoods stay in the cache together
+_BAND = 512  # pixels whose neighbourhoods stay in the cache together
+_OPPONENTS = np.array([[1, 3, 1.5], [2, -3, 1.5], [1, 0, -3]], np.float32)
 
 
 def forward(x: Any, layer: Callable[[int, Any], Any], down: Callable[[Any], Any], up: Callable[[Any], Any]) -> Any:
-    """The network's wiring, which training and running share."""
-    kept = []
-    for scale in range(4):
-        x = layer(2 * scale + 1, layer(2 * scale, down(x) if scale else x))
-        kept.append(x)
-    for k, skipped in enumerate(kept[-2::-1], 8):
-        x = layer(k, up(x) + skipped)
-    return layer(11, x)
+    """The network's wiring, which training and running share. `layer(k, x)` applies layer k."""
+    skips = []
+    for first in range(0, len(_DOWNWARD), 2):
+        if first:
+            x = down(x)
+        x = layer(first, x)
+        x = layer(first + 1, x)
+        skips.append(x)
+    for k, skip in enumerate(reversed(skips[:-1]), len(_DOWNWARD)):
+        x = layer(k, up(x) + skip)
+    return layer(len(WIDTHS) - 1, x)
 
 
 def colour_planes(rgb: np.ndarray) -> np.ndarray:
     """Centred opponent colours of values in [0, 1], (…, 3)."""
-    return (rgb - np.float32(0.45)) @ np.array([[1, 3, 1.5], [2, -3, 1.5], [1, 0, -3]], np.float32)
+    return (rgb - np.float32(0.45)) @ _OPPONENTS
 
 
 @vectorised
@@ -43,16 +47,18 @@ def _neighbourhoods(padded: np.ndarray, top: int, out: np.ndarray) -> None:
         for dy in range(3):
             line = padded[top + y + dy].reshape(-1)
             for x in range(out.shape[1]):
-                source, target = line[x * depth :], out[y, x, dy]
+                source = line[x * depth :]
+                target = out[y, x, dy]
                 for k in range(3 * depth):
                     target[k] = source[k]
 
 
 def _convolve(x: np.ndarray, taps: np.ndarray, bias: np.ndarray, rectify: bool) -> np.ndarray:
     height, width, depth = x.shape
-    padded, out = np.zeros((height + 2, width + 2, depth), np.float32), np.empty((height, width, len(bias)), np.float32)
+    padded = np.zeros((height + 2, width + 2, depth), np.float32)
     padded[1:-1, 1:-1] = x
-    band = np.empty((max(_BAND // (4 * width), 1), width, 3, 3 * depth), np.float32)
+    out = np.empty((height, width, len(bias)), np.float32)
+    band = np.empty((max(_BAND // width, 1), width, 3, 3 * depth), np.float32)
     for top in range(0, height, len(band)):
         part = band[: height - top]
         _neighbourhoods(padded, top, part)
@@ -64,32 +70,65 @@ def _convolve(x: np.ndarray, taps: np.ndarray, bias: np.ndarray, rectify: bool) 
     return out
 
 
-def _logits(image: Image.Image, weights: Weights) -> np.ndarray:
-    pads = [(8, 8 + -side % STRIDE) for side in image.size[::-1]]
-    x = colour_planes(np.pad(unit(image), (*pads, (0, 0)), mode="symmetric"))
-    rows, columns = len(x) // 2, x.shape[1] // 2
-    blocks = forward(
-        x.reshape(rows, 2, columns, 2, 3).transpose(0, 2, 4, 1, 3).reshape(rows, columns, 12),
-        lambda k, x: _convolve(x, *weights[k], rectify=k < len(WIDTHS) - 1),
-        lambda x: np.maximum(np.maximum(x[::2, ::2], x[::2, 1::2]), np.maximum(x[1::2, ::2], x[1::2, 1::2])),
-        lambda x: x.repeat(2, 0).repeat(2, 1),
-    )
-    whole = blocks.reshape(rows, columns, 2, 2).transpose(0, 2, 1, 3).reshape(2 * rows, 2 * columns)
-    return whole[8 : 8 + image.height, 8 : 8 + image.width]
+def _max_pool(x: np.ndarray) -> np.ndarray:
+    upper = np.maximum(x[::2, ::2], x[::2, 1::2])
+    lower = np.maximum(x[1::2, ::2], x[1::2, 1::2])
+    return np.maximum(upper, lower)
+
+
+def _doubled(x: np.ndarray) -> np.ndarray:
+    return x.repeat(2, 0).repeat(2, 1)
+
+
+def activations(image: Image.Image, weights: Weights) -> list[np.ndarray]:
+    """Every layer's output, (rows, columns, outputs), over the image with its `MARGIN`, padded to the `STRIDE`."""
+    pads = [(MARGIN, MARGIN + -side % STRIDE) for side in (image.height, image.width)]
+    planes = colour_planes(np.pad(unit(image), (*pads, (0, 0)), mode="symmetric"))
+    rows = planes.shape[0] // 2
+    columns = planes.shape[1] // 2
+    blocks = planes.reshape(rows, 2, columns, 2, 3).transpose(0, 2, 4, 1, 3).reshape(rows, columns, 12)
+    outputs = []
+
+    def layer(k: int, x: np.ndarray) -> np.ndarray:
+        outputs.append(_convolve(x, *weights[k], rectify=k < len(WIDTHS) - 1))
+        return outputs[-1]
+
+    forward(blocks, layer, _max_pool, _doubled)
+    return outputs
+
+
+def contours_from(last: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """The contours, (height, width), that the last of the `activations` gives for an image of this width and height."""
+    rows, columns, _ = last.shape
+    padded = last.reshape(rows, columns, 2, 2).transpose(0, 2, 1, 3).reshape(2 * rows, 2 * columns)
+    logits = padded[MARGIN : MARGIN + size[1], MARGIN : MARGIN + size[0]]
+    return 1 / (1 + np.exp(-np.clip(logits, -30, 30)))
+
+
+def scaled_size(size: tuple[int, int], scale: float) -> tuple[int, int]:
+    """A width and a height times `scale`, each at least 1."""
+    return max(round(scale * size[0]), 1), max(round(scale * size[1]), 1)
+
+
+def is_blank(image: Image.Image) -> bool:
+    """Whether an RGB image has one colour."""
+    return image.getcolors(1) is not None
 
 
 def contour_strength(image: Image.Image, weights: Weights, scales: Sequence[float] = (1.0,)) -> np.ndarray:
-    """The expected share of people who would draw a boundary near each pixel, averaged over sizes of the image.
+    """The expected share of people who would draw a boundary near each pixel, (height, width), averaged over sizes.
 
     Every second size is mirrored, which averages out more of the network's error.
     """
-    total = np.zeros(image.size[::-1], np.float32)
-    if all(low == high for low, high in image.getextrema()):  # type: ignore[misc]
+    total = np.zeros((image.height, image.width), np.float32)
+    if is_blank(image):
         return total
     for k, scale in enumerate(scales):
-        view = image.resize((max(round(scale * image.width), 1), max(round(scale * image.height), 1)))
-        step = -1 if k % 2 else 1
-        logits = _logits(Image.fromarray(np.asarray(view)[:, ::step]), weights)[:, ::step]
-        chances = Image.fromarray(1 / (1 + np.exp(-np.clip(logits, -30, 30))))
-        total += np.asarray(chances.resize(image.size, Image.Resampling.BILINEAR))
+        view = image.resize(scaled_size(image.size, scale))
+        if k % 2:
+            view = view.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
+        contours = Image.fromarray(contours_from(activations(view, weights)[-1], view.size))
+        if k % 2:
+            contours = contours.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
+        total += np.asarray(contours.resize(image.size, Image.Resampling.BILINEAR))
     return total / len(scales)

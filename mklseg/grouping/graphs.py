@@ -1,28 +1,40 @@
-"""The borders between neighbouring regions, and sums over regions."""
+"""The borders between neighbouring regions, the graph that they form, and sums over regions."""
 
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from mklseg.support.compiled import compiled
+
+LEAST_BOND = 1e-6  # keeps an image's graph in one piece
+_LINKS_PER_PIXEL = 4.0
 
 
 @compiled
 def _sums(labels: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
-    out = np.zeros((count, values.shape[1]))
-    for n in range(len(labels)):
+    sums = np.zeros((count, values.shape[1]))
+    for pixel in range(len(labels)):
         for k in range(values.shape[1]):
-            out[labels[n], k] += values[n, k]
-    return out
+            sums[labels[pixel], k] += values[pixel, k]
+    return sums
 
 
 def region_sums(labels: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Sum values, (…, depth), over each region: (regions, depth)."""
+    """Sum values, (…, depth), over each region of `labels`, (…): (regions, depth)."""
     return _sums(labels.ravel(), values.reshape(labels.size, -1), labels.max() + 1)
 
 
 def region_means(labels: np.ndarray, values: np.ndarray) -> np.ndarray:
-    return region_sums(labels, values) / np.maximum(np.bincount(labels.ravel()), 1)[:, None]
+    """Average values, (…, depth), over each region of `labels`, (…): (regions, depth)."""
+    areas = np.bincount(labels.ravel())
+    return region_sums(labels, values) / np.maximum(areas, 1)[:, None]
+
+
+def membership(labels: np.ndarray, count: int, dtype: type = np.float64) -> sparse.csr_array:
+    """The matrix, (len(labels), count), that has a 1 in each row at that row's label."""
+    starts = np.arange(len(labels) + 1, dtype=np.int32)
+    return sparse.csr_array((np.ones(len(labels), dtype), labels, starts), (len(labels), count))
 
 
 @dataclass(frozen=True)
@@ -38,20 +50,37 @@ class Borders:
 
     @property
     def lengths(self) -> np.ndarray:
+        """Each border's number of cracks, (borders,)."""
         return np.bincount(self.owners, minlength=len(self.pairs)).astype(float)
 
     def means(self, by_crack: np.ndarray) -> np.ndarray:
+        """Average values, (cracks,), along each border: (borders,)."""
         return np.bincount(self.owners, by_crack, len(self.pairs)) / self.lengths
 
     def along(self, plane: np.ndarray) -> np.ndarray:
-        """The mean of a map of pixels along each border."""
+        """Average a map, (height, width), along each border: (borders,)."""
         return self.means(plane.ravel()[self.pixels].mean(0))
 
 
 def borders_of(labels: np.ndarray) -> Borders:
-    places, count = np.arange(labels.size).reshape(labels.shape), np.int64(labels.max() + 1)
-    across, down = places[:, :-1][labels[:, :-1] != labels[:, 1:]], places[:-1][labels[:-1] != labels[1:]]
-    pixels = np.array([np.append(across, down), np.append(across + 1, down + labels.shape[1])])
+    """The borders between the regions of `labels`, (height, width)."""
+    places = np.arange(labels.size).reshape(labels.shape)
+    left = places[:, :-1][labels[:, :-1] != labels[:, 1:]]
+    upper = places[:-1][labels[:-1] != labels[1:]]
+    pixels = np.array([np.append(left, upper), np.append(left + 1, upper + labels.shape[1])])
     sides = labels.ravel()[pixels]
+    count = np.int64(labels.max() + 1)
     keys, owners = np.unique(sides.min(0) * count + sides.max(0), return_inverse=True)
     return Borders(np.column_stack(np.divmod(keys, count)), owners, pixels)
+
+
+def border_affinity(borders: Borders, energies: np.ndarray, count: int) -> sparse.csr_array:
+    """The links, (count, count), between regions whose pixels bind across each border by exp(−energy)."""
+    bonds = np.exp(-energies) + LEAST_BOND
+    half = sparse.coo_array((bonds * borders.lengths, borders.pairs.T), (count, count))
+    return sparse.csr_array(half + half.T)
+
+
+def with_loops(links: sparse.csr_array, areas: np.ndarray) -> sparse.csr_array:
+    """Add the links inside each region, so that the graph of regions stands for the graph of pixels."""
+    return links + sparse.diags_array(_LINKS_PER_PIXEL * areas)

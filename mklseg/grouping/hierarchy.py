@@ -1,149 +1,115 @@
 """From contours to nested regions, after gPb-owt-ucm (Arbeláez, Maire, Fowlkes, Malik 2011)."""
 
-import heapq
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
 from mklseg.features.filters import blur
 from mklseg.grouping.eigen import smoothest
-from mklseg.grouping.graphs import Borders, borders_of
+from mklseg.grouping.graphs import Borders, border_affinity, borders_of, with_loops
+from mklseg.grouping.merging import merge_regions
 from mklseg.grouping.trees import RegionTree, renumbered
 from mklseg.support.compiled import compiled
+from mklseg.support.stored import stored
 
-_LEAVES = 1000
-_VECTORS = 16
-_SIGMA = 0.05  # the contour strength that weakens a link by a factor of e
-_SPECTRAL = 0.2  # the eigenvectors' share in a border's strength
-_SMALL = 0.001  # the share of the image at which a region's borders count half
+
+@stored("grouping.hierarchy", "leaves vectors sigma spectral small speck smoothing crossing")
+@dataclass(frozen=True)
+class HierarchySettings:
+    """The constants that turn contours into a tree. A model that works on regions stores them."""
+
+    leaves: int = 1000
+    vectors: int = 16
+    sigma: float = 0.05  # the contour strength that weakens a link by a factor of e
+    spectral: float = 0.2  # the eigenvectors' share in a border's strength
+    small: float = 0.001  # the share of the image at which a region's borders count half
+    speck: float = 5.0  # the same in the local tree, in pixels
+    smoothing: float = 0.7  # σ of the blur before the watershed
+    crossing: float = 0.3  # how much a contour loses where it runs across a border
+
+
+USUAL_HIERARCHY = HierarchySettings()
 
 
 @compiled
-def basins(relief: np.ndarray) -> np.ndarray:
-    """The watershed by steepest descent: each pixel gets the flat place of the minimum that it drains to."""
+def watershed(relief: np.ndarray) -> np.ndarray:
+    """By steepest descent: each pixel of (height, width) gets the flat place of the minimum that it drains to."""
     height, width = relief.shape
     drains = np.empty(height * width, np.int32)
     for y in range(height):
         for x in range(width):
-            low, place = relief[y, x], y * width + x
-            for v, u in ((y - 1, x), (y, x - 1), (y, x + 1), (y + 1, x)):
-                if 0 <= v < height and 0 <= u < width and (relief[v, u], v * width + u) < (low, place):
-                    low, place = relief[v, u], v * width + u
-            drains[y * width + x] = place
+            lowest = (relief[y, x], y * width + x)  # on a plateau, the earlier place counts as lower
+            for row, column in ((y - 1, x), (y, x - 1), (y, x + 1), (y + 1, x)):
+                if 0 <= row < height and 0 <= column < width:
+                    neighbour = (relief[row, column], row * width + column)
+                    if neighbour < lowest:
+                        lowest = neighbour
+            drains[y * width + x] = lowest[1]
     for start in range(len(drains)):
-        end = drains[start]
-        while drains[end] != end:
-            end = drains[end]
+        minimum = drains[start]
+        while drains[minimum] != minimum:
+            minimum = drains[minimum]
         here = np.int32(start)
-        while drains[here] != end:
-            drains[here], here = end, drains[here]
+        while drains[here] != minimum:
+            following = drains[here]
+            drains[here] = minimum
+            here = following
     return drains.reshape(height, width)
 
 
-@compiled
-def _merge_weakest(
-    pairs: np.ndarray, strengths: np.ndarray, lengths: np.ndarray, areas: np.ndarray, small: float
-) -> tuple[np.ndarray, np.ndarray]:
-    count = len(areas)
-    ends, totals, lengths, areas = pairs.copy(), strengths * lengths, lengths.copy(), areas.copy()
-    around = [[np.int64(0) for _ in range(0)] for _ in range(count)]
-    for border in range(len(pairs)):
-        around[pairs[border, 0]].append(border)
-        around[pairs[border, 1]].append(border)
-
-    def key(border: int) -> float:
-        least = min(areas[ends[border, 0]], areas[ends[border, 1]])
-        return totals[border] / lengths[border] * least / (least + small)
-
-    queue = [(key(border), border) for border in range(len(pairs))]
-    heapq.heapify(queue)
-    nodes, seen = np.arange(count), np.full(count, -1)
-    merges, heights, done = np.empty((count - 1, 2), np.int64), np.empty(count - 1), 0
-    while done < count - 1:
-        height, border = heapq.heappop(queue)
-        if lengths[border] == 0:
-            continue
-        if key(border) > height:  # a region has grown since; keys that fall are queued at once
-            heapq.heappush(queue, (key(border), border))
-            continue
-        kept, gone = ends[border, 0], ends[border, 1]
-        merges[done, 0], merges[done, 1], heights[done] = nodes[kept], nodes[gone], height
-        nodes[kept], lengths[border], done = count + done, 0, done + 1
-        areas[kept] += areas[gone]
-        joined = [np.int64(0) for _ in range(0)]
-        for link in around[kept] + around[gone]:
-            if lengths[link] > 0:
-                other = ends[link, 1] if ends[link, 0] in (kept, gone) else ends[link, 0]
-                ends[link, 0], ends[link, 1], twin = kept, other, seen[other]
-                if twin < 0:
-                    seen[other] = link
-                    joined.append(link)
-                else:
-                    totals[twin], lengths[twin], lengths[link] = (
-                        totals[twin] + totals[link],
-                        lengths[twin] + lengths[link],
-                        0,
-                    )
-                    heapq.heappush(queue, (key(twin), twin))
-        for link in joined:
-            seen[ends[link, 1]] = -1
-        around[kept] = joined
-    return merges, heights
-
-
-def merged(leaves: np.ndarray, borders: Borders, strengths: np.ndarray, small: float = 0.0) -> RegionTree:
-    """Merge again and again across the border of least mean strength. Around `small` pixels, a region's count half."""
-    areas = np.bincount(leaves.ravel()).astype(float)
-    merges, heights = _merge_weakest(borders.pairs, strengths, borders.lengths, areas, small)
-    return RegionTree(leaves, merges, np.clip(np.maximum.accumulate(heights), 0, 1).astype(np.float32))
-
-
-def _oriented(contours: np.ndarray, borders: Borders) -> np.ndarray:
-    """Each border's mean contour strength, less what belongs to contours that run across it."""
-    width, smooth = contours.shape[1], np.pad(blur(contours, 2), 1, mode="edge")
+def _ridge_directions(contours: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """The direction of the contours at these flat places, as a doubled angle's cosine and sine: (2, places)."""
+    smooth = np.pad(blur(contours, 2), 1, mode="edge")
     xx = smooth[1:-1, 2:] + smooth[1:-1, :-2] - 2 * smooth[1:-1, 1:-1]
     yy = smooth[2:, 1:-1] + smooth[:-2, 1:-1] - 2 * smooth[1:-1, 1:-1]
     xy = (smooth[2:, 2:] + smooth[:-2, :-2] - smooth[2:, :-2] - smooth[:-2, 2:]) / 2
+    return np.array([(xx - yy).ravel()[places], xy.ravel()[places]])
+
+
+def _border_directions(borders: Borders, width: int) -> np.ndarray:
+    """Each border's direction as a doubled angle, (2, borders). Its length tells how straight the border is."""
     y, x = np.mean(np.divmod(borders.pixels, width), 1)
-    y, x = (place - borders.means(place)[borders.owners] for place in (y, x))
-    # Both directions are kept as doubled angles. A border's length tells how straight it is.
-    course = np.array([borders.means(x * x - y * y), borders.means(2 * x * y)]) / (borders.means(x * x + y * y) + 1)
-    ridge = np.array([(xx - yy).ravel()[borders.pixels[0]], xy.ravel()[borders.pixels[0]]])
-    agreement = (course[:, borders.owners] * ridge).sum(0) / (np.hypot(*ridge) + 1e-9)
-    return borders.means(contours.ravel()[borders.pixels].max(0) * (1 + 0.3 * np.minimum(agreement, 0)))
+    y = y - borders.means(y)[borders.owners]
+    x = x - borders.means(x)[borders.owners]
+    moments = np.array([borders.means(x * x - y * y), borders.means(2 * x * y)])
+    return moments / (borders.means(x * x + y * y) + 1)
 
 
-def local_tree(contours: np.ndarray) -> RegionTree:
-    """The oriented watershed of a contour map, merged by local evidence alone."""
-    leaves = renumbered(basins(blur(contours, 0.7)))
+def _oriented_strengths(contours: np.ndarray, borders: Borders, crossing: float) -> np.ndarray:
+    """Each border's mean contour strength, less what belongs to contours that run across it."""
+    courses = _border_directions(borders, contours.shape[1])[:, borders.owners]
+    ridges = _ridge_directions(contours, borders.pixels[0])
+    agreement = (courses * ridges).sum(0) / (np.hypot(*ridges) + 1e-9)
+    strengths = contours.ravel()[borders.pixels].max(0)
+    return borders.means(strengths * (1 + crossing * np.minimum(agreement, 0)))
+
+
+def local_tree(contours: np.ndarray, settings: HierarchySettings = USUAL_HIERARCHY) -> RegionTree:
+    """The oriented watershed of a contour map, (height, width), merged by local evidence alone."""
+    leaves = renumbered(watershed(blur(contours, settings.smoothing)))
     borders = borders_of(leaves)
-    return merged(leaves, borders, _oriented(contours, borders), 5.0)
-
-
-def border_affinity(borders: Borders, bonds: np.ndarray, count: int) -> sparse.csr_array:
-    """The graph of regions that stands for a graph of pixels, whose links across each border have these weights."""
-    half = sparse.coo_array((bonds * borders.lengths, borders.pairs.T), (count, count))
-    return sparse.csr_array(half + half.T)
+    return merge_regions(leaves, borders, _oriented_strengths(contours, borders, settings.crossing), settings.speck)
 
 
 @dataclass(frozen=True)
 class Hierarchy:
-    """`vectors` holds the eigenvectors on the tree's leaves."""
+    """A tree, the contours behind it, (height, width), and the eigenvectors on its leaves, (leaves, vectors)."""
 
     tree: RegionTree
     contours: np.ndarray
     vectors: np.ndarray
 
 
-def hierarchy_of(contours: np.ndarray) -> Hierarchy:
-    """Globalise the contours by the eigenvectors of a graph whose links they cut, and build the tree."""
-    leaves = local_tree(contours).cut(_LEAVES)
-    borders, areas = borders_of(leaves), np.bincount(leaves.ravel())
-    local = _oriented(contours, borders)
-    links = border_affinity(borders, np.exp(-local / _SIGMA) + 1e-6, len(areas))
-    values, vectors = smoothest(links + sparse.diags_array(4.0 * areas), _VECTORS + 1)
-    scaled = vectors[:, 1:] / np.sqrt(np.maximum(values[1:], 1e-9))
-    apart = np.linalg.norm(scaled[borders.pairs[:, 0]] - scaled[borders.pairs[:, 1]], axis=1)
-    strengths = (1 - _SPECTRAL) * local + _SPECTRAL * apart / (apart + 0.5)
-    return Hierarchy(merged(leaves, borders, strengths, _SMALL * leaves.size), contours, vectors)
+def hierarchy_of(contours: np.ndarray, settings: HierarchySettings = USUAL_HIERARCHY) -> Hierarchy:
+    """Globalise contours, (height, width), by the eigenvectors of a graph whose links they cut, and build the tree."""
+    leaves = local_tree(contours, settings).cut(settings.leaves)
+    borders = borders_of(leaves)
+    areas = np.bincount(leaves.ravel())
+    local = _oriented_strengths(contours, borders, settings.crossing)
+    links = border_affinity(borders, local / settings.sigma, len(areas))
+    values, vectors = smoothest(with_loops(links, areas), settings.vectors + 1)
+    embedding = vectors[:, 1:] / np.sqrt(np.maximum(values[1:], 1e-9))
+    apart = np.linalg.norm(embedding[borders.pairs[:, 0]] - embedding[borders.pairs[:, 1]], axis=1)
+    strengths = (1 - settings.spectral) * local + settings.spectral * apart / (apart + 0.5)
+    tree = merge_regions(leaves, borders, strengths, settings.small * leaves.size)
+    return Hierarchy(tree, contours, vectors)

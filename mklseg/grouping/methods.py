@@ -1,13 +1,15 @@
 """Every way of grouping, behind one function."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from mklseg.features.picture import normalised
 from mklseg.grouping import clustering, spectral
+from mklseg.grouping.contours import is_blank
 from mklseg.grouping.eigen import leading, smoothest
 from mklseg.grouping.scene import Scene
 from mklseg.grouping.tokens import CUES, Tokens, image_tokens
@@ -15,6 +17,10 @@ from mklseg.grouping.trees import RegionTree, renumbered
 from mklseg.support.errors import DataError, OptionError, lookup
 
 MOST_REGIONS = 1000  # for methods whose cost grows with the count
+USUAL_THRESHOLD = 0.3  # where a photograph's hierarchy is best cut
+_USUAL_REGIONS = 8
+_USUAL_SCALE = 400.0
+_BISECTIONS = 9
 
 
 @dataclass(frozen=True)
@@ -34,14 +40,28 @@ class Choices:
 
     @property
     def count(self) -> int:
-        return self.regions or 8
+        """The number of regions for a method that needs one."""
+        return self.regions or _USUAL_REGIONS
+
+    @property
+    def whole_tree(self) -> bool:
+        """Whether the result is a hierarchy, and no cut of it."""
+        return self.method == "hierarchy" and self.regions is None and self.threshold is None
+
+    def given(self) -> list[str]:
+        """The names of the options that differ from their defaults, but for the seed."""
+        changed = [field.name for field in fields(self) if getattr(self, field.name) != field.default]
+        return [name for name in changed if name != "seed"]
 
 
 @dataclass(frozen=True)
 class Grouping:
-    """`labels` is None for an uncut tree. `vectors` are eigenvectors, with a row for each number in `owners`."""
+    """Each pixel's or point's region, and the tree that this is a cut of, if the method makes one.
 
-    labels: np.ndarray | None
+    `vectors` are eigenvectors, with a row for each number in `owners`.
+    """
+
+    labels: np.ndarray
     tree: RegionTree | None = None
     vectors: np.ndarray | None = None
     owners: np.ndarray | None = None
@@ -51,29 +71,40 @@ def _flat(tokens: Tokens, labels: np.ndarray, vectors: np.ndarray | None = None)
     return Grouping(labels[tokens.owners], None, vectors, tokens.owners)
 
 
-def _cut(tree: RegionTree, choices: Choices) -> Grouping:
-    return Grouping(tree.cut(choices.count if choices.threshold is None else tree.count_at(choices.threshold)), tree)
+def cut_tree(tree: RegionTree, choices: Choices) -> Grouping:
+    """The cut that `choices` ask for; where they ask for the whole tree, the usual one."""
+    threshold = USUAL_THRESHOLD if choices.whole_tree else choices.threshold
+    count = choices.count if threshold is None else tree.count_at(threshold)
+    return Grouping(tree.cut(count), tree)
 
 
 def _hierarchy(scene: Scene, choices: Choices) -> Grouping:
-    found = scene.hierarchy
-    labels = None if choices.regions is None and choices.threshold is None else _cut(found.tree, choices).labels
-    return Grouping(labels, found.tree, found.vectors, found.tree.leaves)
+    hierarchy = scene.hierarchy
+    return replace(cut_tree(hierarchy.tree, choices), vectors=hierarchy.vectors, owners=hierarchy.tree.leaves)
 
 
 def _felzenszwalb(scene: Scene, choices: Choices) -> Grouping:
+    """With `regions`, the scale's logarithm is bisected until the count is right."""
     from skimage.segmentation import felzenszwalb
 
-    pixels, logs, found = np.asarray(scene.image), [0.0, 12.0], []
-    for _ in range(9 if choices.regions else 1):  # bisect the scale until the count is right
-        scale = np.exp(np.mean(logs)) if choices.regions else choices.scale or 400
-        found.append(
-            felzenszwalb(pixels, scale, 0.8, pixels.size // (3 * 20 * choices.regions if choices.regions else 450))
-        )
-        if found[-1].max() + 1 == choices.count:
+    pixels = np.asarray(scene.image)
+    area = scene.image.width * scene.image.height
+    if not choices.regions:
+        return Grouping(felzenszwalb(pixels, choices.scale or _USUAL_SCALE, sigma=0.8, min_size=area // 150))
+    low = 0.0
+    high = 12.0
+    tried = []
+    for _ in range(_BISECTIONS):
+        middle = (low + high) / 2
+        tried.append(felzenszwalb(pixels, np.exp(middle), sigma=0.8, min_size=area // (20 * choices.regions)))
+        count = tried[-1].max() + 1
+        if count == choices.regions:
             break
-        logs[int(found[-1].max() < choices.count)] = np.log(scale)
-    return Grouping(min(found, key=lambda labels: abs(labels.max() + 1 - choices.count)))
+        if count < choices.regions:
+            high = middle
+        else:
+            low = middle
+    return Grouping(min(tried, key=lambda labels: abs(labels.max() + 1 - choices.count)))
 
 
 def _kmeans(tokens: Tokens, choices: Choices) -> Grouping:
@@ -81,44 +112,39 @@ def _kmeans(tokens: Tokens, choices: Choices) -> Grouping:
 
 
 def _agglomerative(tokens: Tokens, choices: Choices) -> Grouping:
-    return _cut(clustering.agglomerative(tokens, choices.linkage), choices)
+    return cut_tree(clustering.agglomerative(tokens, choices.linkage), choices)
 
 
 def _divisive(tokens: Tokens, choices: Choices) -> Grouping:
-    return _cut(clustering.divisive(tokens, choices.count, choices.seed), choices)
+    return cut_tree(clustering.divisive(tokens, choices.count, choices.seed), choices)
 
 
 def _mean_shift(tokens: Tokens, choices: Choices) -> Grouping:
     points = tokens.points()
-    usual = 1.5 if tokens.adjacent else 0.5 * float(np.sqrt(points.var(0).sum())) or 1.0
-    return _flat(tokens, clustering.mean_shift(points, choices.bandwidth or usual, tokens.sizes, choices.seed))
+    deviation = float(np.sqrt(points.var(0).sum()))
+    usual = 1.5 if tokens.adjacent else deviation / 2
+    bandwidth = choices.bandwidth or usual or 1.0
+    return _flat(tokens, clustering.mean_shift(points, bandwidth, tokens.sizes, choices.seed))
 
 
-def _recursively(split: Callable[[Any], tuple[float, np.ndarray]]) -> Callable[[Tokens, Choices], Grouping]:
-    def run(tokens: Tokens, choices: Choices) -> Grouping:
-        affinity = tokens.affinity()
-        return _cut(
-            clustering.divided(tokens, choices.count, lambda rows: split(spectral.subgraph(affinity, rows))), choices
-        )
-
-    return run
+def _recursively(split: Callable[[Any], spectral.Split], tokens: Tokens, choices: Choices) -> Grouping:
+    affinity = tokens.affinity()
+    tree = clustering.split_recursively(tokens, choices.count, lambda rows: split(spectral.subgraph(affinity, rows)))
+    return cut_tree(tree, choices)
 
 
 def _ncut(tokens: Tokens, choices: Choices) -> Grouping:
     if choices.recursive:
-        return _recursively(spectral.shi_malik)(tokens, choices)
-    vectors = smoothest(tokens.affinity(), choices.count)[1]
+        return _recursively(spectral.shi_malik, tokens, choices)
+    _, vectors = smoothest(tokens.affinity(), choices.count)
     return _flat(tokens, spectral.discretised(vectors), vectors)
 
 
-def _by_rows(solve: Callable[[Any, int], tuple[np.ndarray, np.ndarray]]) -> Callable[[Tokens, Choices], Grouping]:
+def _by_rows(solve: Callable[[Any, int], tuple[np.ndarray, np.ndarray]], tokens: Tokens, choices: Choices) -> Grouping:
     """Cluster the eigenvectors' normalised rows, which is to seek the blocks of ones in Q = VVᵀ."""
-
-    def run(tokens: Tokens, choices: Choices) -> Grouping:
-        vectors = solve(tokens.affinity(), choices.count)[1]
-        return _flat(tokens, clustering.kmeans(normalised(vectors), choices.count, tokens.sizes, choices.seed), vectors)
-
-    return run
+    _, vectors = solve(tokens.affinity(), choices.count)
+    labels = clustering.kmeans(normalised(vectors), choices.count, tokens.sizes, choices.seed)
+    return _flat(tokens, labels, vectors)
 
 
 @dataclass(frozen=True)
@@ -133,37 +159,43 @@ class Method:
     draws: tuple[str, ...] = ()
 
 
-_POINTS, _LINKS, _TREE, _VECTORS = ("colour", "position", "texture"), ("contours",), ("dendrogram",), ("eigenvectors",)
+_COUNT = ("regions",)
+_POINTS = ("colour", "position", "texture")
+_LINKS = ("contours",)
+_TREE = ("dendrogram",)
+_VECTORS = ("eigenvectors",)
 METHODS = {
     "hierarchy": Method(_hierarchy, ("regions", "threshold"), draws=_TREE + _VECTORS),
-    "kmeans": Method(_kmeans, ("regions",), _POINTS, superpixels=0),
+    "kmeans": Method(_kmeans, _COUNT, _POINTS, superpixels=0),
     "agglomerative": Method(_agglomerative, ("regions", "threshold", "linkage"), _POINTS, most=30_000, draws=_TREE),
-    "divisive": Method(_divisive, ("regions",), _POINTS, draws=_TREE),
+    "divisive": Method(_divisive, _COUNT, _POINTS, draws=_TREE),
     "mean-shift": Method(_mean_shift, ("bandwidth",), _POINTS),
     "felzenszwalb": Method(_felzenszwalb, ("regions", "scale")),
-    "mincut": Method(_recursively(spectral.minimum_cut), ("regions",), _LINKS, 200, most=2500, draws=_TREE),
-    "perona-freeman": Method(_recursively(spectral.perona_freeman), ("regions",), _LINKS, draws=_TREE),
+    "mincut": Method(partial(_recursively, spectral.minimum_cut), _COUNT, _LINKS, 200, most=2500, draws=_TREE),
+    "perona-freeman": Method(partial(_recursively, spectral.perona_freeman), _COUNT, _LINKS, draws=_TREE),
     "ncut": Method(_ncut, ("regions", "recursive"), _LINKS, draws=_VECTORS),
-    "scott-longuet-higgins": Method(_by_rows(leading), ("regions",), _LINKS, draws=_VECTORS),
-    "ng-jordan-weiss": Method(_by_rows(smoothest), ("regions",), _LINKS, draws=_VECTORS),
+    "scott-longuet-higgins": Method(partial(_by_rows, leading), _COUNT, _LINKS, draws=_VECTORS),
+    "ng-jordan-weiss": Method(partial(_by_rows, smoothest), _COUNT, _LINKS, draws=_VECTORS),
 }
 
 
 def method_of(choices: Choices) -> Method:
     """The method, once it is sure that the choices go together."""
     method = lookup(METHODS, choices.method, "method")
-    allowed = {"method", "seed", *method.takes, *("cues", "superpixels") * bool(method.cues)}
-    for name, value in vars(choices).items():
-        if name not in allowed and value != getattr(Choices, name):
+    allowed = {"method", *method.takes}
+    if method.cues:
+        allowed |= {"cues", "superpixels"}
+    for name in choices.given():
+        if name not in allowed:
             raise OptionError(f"--{name} does not go with --method {choices.method}")
     if choices.regions and (choices.threshold is not None or choices.scale):
         raise OptionError("--regions sets the number of regions itself; drop --threshold or --scale")
     for cue, sigma in (choices.cues or {}).items():
         lookup(CUES, cue, "cue")
-        if not 0 < sigma < np.inf or (cue == "contours" and cue not in method.cues):
-            raise OptionError(
-                f"--cues: σ must be above 0, and contours serve cuts of a graph only; not {cue}={sigma:g}"
-            )
+        if not 0 < sigma < np.inf:
+            raise OptionError(f"--cues: σ must be above 0; not {cue}={sigma:g}")
+        if cue == "contours" and cue not in method.cues:
+            raise OptionError(f"--cues: contours serve cuts of a graph only; not --method {choices.method}")
     return replace(method, draws=_TREE) if choices.recursive else method
 
 
@@ -172,11 +204,17 @@ def group(tokens: Tokens, choices: Choices) -> Grouping:
     method = method_of(choices)
     if len(tokens) > method.most:
         raise DataError(f"{choices.method} takes at most {method.most} points or superpixels, not {len(tokens)}")
-    if MOST_REGIONS < choices.count < len(tokens) and choices.method != "agglomerative":
+    if min(choices.count, len(tokens)) > MOST_REGIONS and choices.method != "agglomerative":
+        if choices.count >= len(tokens):
+            return Grouping(tokens.owners)
         raise OptionError(f"{choices.method} makes at most {MOST_REGIONS} regions; use hierarchy or agglomerative")
-    if choices.count >= len(tokens) > MOST_REGIONS and choices.method != "agglomerative":
-        return Grouping(tokens.owners)
     return method.run(tokens, choices)
+
+
+def _one_region(scene: Scene) -> Grouping:
+    labels = np.zeros(scene.shape, np.int32)
+    tree = RegionTree(labels, np.empty((0, 2), np.int64), np.empty(0))
+    return Grouping(labels, tree, np.ones((1, 1)), labels)
 
 
 def segment(scene: Scene, choices: Choices) -> Grouping:
@@ -184,10 +222,11 @@ def segment(scene: Scene, choices: Choices) -> Grouping:
     method = method_of(choices)
     if not method.cues:
         return method.run(scene, choices)
-    if not np.ptp(np.asarray(scene.image), (0, 1)).any():
-        labels = np.zeros(scene.image.size[::-1], np.int32)
-        return Grouping(labels, RegionTree(labels, np.empty((0, 2), np.int64), np.empty(0)), np.ones((1, 1)), labels)
+    if is_blank(scene.image):
+        return _one_region(scene)
     cues = choices.cues or {cue: CUES[cue] for cue in method.cues}
-    usual = method.superpixels and max(method.superpixels, 2 * choices.count)
-    found = group(image_tokens(scene, cues, usual if choices.superpixels is None else choices.superpixels), choices)
-    return replace(found, labels=None if found.labels is None else renumbered(found.labels))
+    superpixels = choices.superpixels
+    if superpixels is None:
+        superpixels = max(method.superpixels, 2 * choices.count) if method.superpixels else 0
+    grouping = group(image_tokens(scene, cues, superpixels), choices)
+    return replace(grouping, labels=renumbered(grouping.labels))

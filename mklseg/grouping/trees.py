@@ -8,47 +8,62 @@ import numpy as np
 
 from mklseg.support.compiled import compiled
 
+_BAND = 256  # rows of pixels whose contour map is held at a time
+
 
 def renumbered(labels: np.ndarray) -> np.ndarray:
-    """Labels of at least 0, numbered from 0 without gaps, in their order."""
-    return (np.cumsum(np.bincount(labels.ravel()) > 0, dtype=np.int32) - 1)[labels]
+    """Labels of at least 0, in any shape, numbered from 0 without gaps and in their order."""
+    used = np.bincount(labels.ravel()) > 0
+    numbers = np.cumsum(used, dtype=np.int32) - 1
+    return numbers[labels]
 
 
-def _nearest(length: int, wanted: int) -> np.ndarray:
+def nearest_pixels(length: int, wanted: int) -> np.ndarray:
+    """For an axis that is resized from `length` to `wanted` pixels, the old pixel under each new one's centre."""
     return (2 * np.arange(wanted) + 1) * length // (2 * wanted)
 
 
 def resized(labels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """A map of labels at another width and height."""
-    return labels.take(_nearest(labels.shape[1], size[0]), 1).take(_nearest(len(labels), size[1]), 0)
+    """A map of labels, (height, width), at another width and height."""
+    columns = nearest_pixels(labels.shape[1], size[0])
+    rows = nearest_pixels(labels.shape[0], size[1])
+    return labels.take(columns, 1).take(rows, 0)
 
 
 @compiled
 def _roots(merges: np.ndarray, done: int) -> np.ndarray:
+    """Each leaf's highest node after the first `done` merges."""
     count = len(merges) + 1
     roots = np.arange(count + done)
-    for k in range(done - 1, -1, -1):
-        roots[merges[k, 0]] = roots[merges[k, 1]] = roots[count + k]
+    for merge in range(done - 1, -1, -1):
+        for child in merges[merge]:
+            roots[child] = roots[count + merge]
     return roots[:count]
 
 
 @compiled
 def _sum_up(merges: np.ndarray, values: np.ndarray) -> None:
-    for k in range(len(merges)):
-        for j in range(values.shape[1]):
-            values[len(merges) + 1 + k, j] = values[merges[k, 0], j] + values[merges[k, 1], j]
+    count = len(merges) + 1
+    for merge in range(len(merges)):
+        first, second = merges[merge]
+        for k in range(values.shape[1]):
+            values[count + merge, k] = values[first, k] + values[second, k]
 
 
 @compiled
-def _joining(parents: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def _common_ancestors(parents: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Each pair's lowest common ancestor. A parent's number is above its children's."""
-    out = np.empty(len(first), np.int64)
-    for n in range(len(first)):
-        a, b = first[n], second[n]
-        while a != b:
-            a, b = (parents[a], b) if a < b else (a, parents[b])
-        out[n] = a
-    return out
+    ancestors = np.empty(len(first), np.int64)
+    for pair in range(len(first)):
+        one = first[pair]
+        other = second[pair]
+        while one != other:
+            if one < other:
+                one = parents[one]
+            else:
+                other = parents[other]
+        ancestors[pair] = one
+    return ancestors
 
 
 @dataclass(frozen=True)
@@ -69,8 +84,9 @@ class RegionTree:
 
     @cached_property
     def parents(self) -> np.ndarray:
-        """Each node's parent; the root is its own."""
-        parents = np.full(2 * self.count - 1, 2 * self.count - 2)
+        """Each node's parent, (2n − 1,); the root is its own."""
+        root = 2 * self.count - 2
+        parents = np.full(root + 1, root)
         parents[self.merges] = self.count + np.arange(self.count - 1)[:, None]
         return parents
 
@@ -79,48 +95,54 @@ class RegionTree:
         return self.count - int(np.searchsorted(self.heights, threshold, side="right"))
 
     def nodes_at(self, regions: int) -> np.ndarray:
-        """Each leaf's node in the cut with this many regions, or with all that there are."""
+        """Each leaf's node, (n,), in the cut with this many regions, or with all that there are."""
         return _roots(self.merges, max(self.count - regions, 0))
 
     def cut(self, regions: int) -> np.ndarray:
-        """The segmentation with this many regions, numbered from 0."""
+        """The segmentation with this many regions, numbered from 0, in the shape of `leaves`."""
         return renumbered(self.nodes_at(regions))[self.leaves]
 
     def pruned(self, regions: int) -> "RegionTree":
         """The top of the tree, whose leaves are the cut with this many regions."""
-        done, nodes = max(self.count - regions, 0), self.nodes_at(regions)
-        numbers = np.searchsorted(
-            np.append(np.unique(nodes), self.count + np.arange(done, self.count - 1)), np.arange(2 * self.count - 1)
-        )
-        return RegionTree(
-            numbers[nodes].astype(np.int32)[self.leaves], numbers[self.merges[done:]], self.heights[done:]
-        )
+        done = max(self.count - regions, 0)
+        nodes = self.nodes_at(regions)
+        kept = np.append(np.unique(nodes), self.count + np.arange(done, self.count - 1))
+        numbers = np.searchsorted(kept, np.arange(2 * self.count - 1))
+        leaves = numbers[nodes].astype(np.int32)[self.leaves]
+        return RegionTree(leaves, numbers[self.merges[done:]], self.heights[done:])
 
     def totals(self, values: np.ndarray) -> np.ndarray:
-        """Sum the leaves' rows of values for every node."""
-        out = np.vstack([values, np.empty((len(self.merges), values.shape[1]), values.dtype)])
-        _sum_up(self.merges, out)
-        return out
+        """Sum the leaves' values, (n, depth), for every node: (2n − 1, depth)."""
+        totals = np.vstack([values, np.empty((len(self.merges), values.shape[1]), values.dtype)])
+        _sum_up(self.merges, totals)
+        return totals
 
     def levels(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        """The height at which each pair of leaves joins."""
-        heights, out = np.append(np.zeros(self.count), self.heights), np.zeros(first.shape, np.float32)
+        """The height at which each pair of leaves joins. The three arrays have one shape."""
+        heights = np.append(np.zeros(self.count), self.heights)
         apart = first != second
-        out[apart] = heights[_joining(self.parents, first[apart].astype(np.int64), second[apart].astype(np.int64))]
-        return out
+        ancestors = _common_ancestors(self.parents, first[apart].astype(np.int64), second[apart].astype(np.int64))
+        levels = np.zeros(first.shape, np.float32)
+        levels[apart] = heights[ancestors]
+        return levels
 
     def ucm_bands(self, size: tuple[int, int]) -> Iterator[np.ndarray]:
         """The rows of `ucm` at this width and height, a few hundred at a time."""
-        rows, columns = _nearest(len(self.leaves), size[1]), _nearest(self.leaves.shape[1], size[0])
-        rows, columns = np.pad(rows, 1, mode="edge"), np.pad(columns, 1, mode="edge")
-        for top in range(0, size[1] + 1, 256):
-            labels = self.leaves[rows[top : top + 257]].take(columns, 1)
-            across, down = self.levels(labels[:, :-1], labels[:, 1:]), self.levels(labels[:-1], labels[1:])
-            band = np.zeros((2 * len(down), 2 * size[0] + 1), np.float32)
-            band[1::2, ::2], band[::2, 1::2] = across[1:], down[:, 1:-1]
+        width, height = size
+        rows = np.pad(nearest_pixels(self.leaves.shape[0], height), 1, mode="edge")
+        columns = np.pad(nearest_pixels(self.leaves.shape[1], width), 1, mode="edge")
+        for top in range(0, height + 1, _BAND):
+            labels = self.leaves[rows[top : top + _BAND + 1]].take(columns, 1)
+            across = self.levels(labels[:, :-1], labels[:, 1:])
+            down = self.levels(labels[:-1], labels[1:])
+            band = np.zeros((2 * len(down), 2 * width + 1), np.float32)
+            band[1::2, ::2] = across[1:]
+            band[::2, 1::2] = down[:, 1:-1]
+            # A corner takes the strongest of the four cracks that meet in it.
             band[::2, ::2] = np.maximum(np.maximum(across[:-1], across[1:]), np.maximum(down[:, :-1], down[:, 1:]))
-            yield band[: 2 * (size[1] - top) + 1]
+            yield band[: 2 * (height - top) + 1]
 
     def ucm(self) -> np.ndarray:
         """The contour map, (2h + 1, 2w + 1): pixels lie at odd places, and contours between them."""
-        return np.vstack(list(self.ucm_bands((self.leaves.shape[1], len(self.leaves)))))
+        height, width = self.leaves.shape
+        return np.vstack(list(self.ucm_bands((width, height))))
