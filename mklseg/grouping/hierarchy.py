@@ -13,7 +13,7 @@ from mklseg.support.compiled import compiled
 from mklseg.support.stored import stored
 
 
-@stored("grouping.hierarchy", "leaves vectors sigma spectral small speck smoothing crossing")
+@stored("pixels.hierarchy", "leaves vectors sigma spectral small speck smoothing crossing")
 @dataclass(frozen=True)
 class HierarchySettings:
     """The constants that turn contours into a tree. A model that works on regions stores them."""

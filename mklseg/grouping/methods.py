@@ -1,7 +1,7 @@
 """Every way of grouping, behind one function."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -14,6 +14,7 @@ from mklseg.grouping.eigen import leading, smoothest
 from mklseg.grouping.scene import Scene
 from mklseg.grouping.tokens import CUES, Tokens, image_tokens
 from mklseg.grouping.trees import RegionTree, renumbered
+from mklseg.support.compatibility import changed_fields, option, refuse_others
 from mklseg.support.errors import DataError, OptionError, lookup
 
 MOST_REGIONS = 1000  # for methods whose cost grows with the count
@@ -50,8 +51,7 @@ class Choices:
 
     def given(self) -> list[str]:
         """The names of the options that differ from their defaults, but for the seed."""
-        changed = [field.name for field in fields(self) if getattr(self, field.name) != field.default]
-        return [name for name in changed if name != "seed"]
+        return [name for name in changed_fields(self) if name != "seed"]
 
 
 @dataclass(frozen=True)
@@ -185,17 +185,15 @@ def method_of(choices: Choices) -> Method:
     allowed = {"method", *method.takes}
     if method.cues:
         allowed |= {"cues", "superpixels"}
-    for name in choices.given():
-        if name not in allowed:
-            raise OptionError(f"--{name} does not go with --method {choices.method}")
+    refuse_others(choices.given(), allowed, option("method", choices.method))
     if choices.regions and (choices.threshold is not None or choices.scale):
-        raise OptionError("--regions sets the number of regions itself; drop --threshold or --scale")
+        raise OptionError(f"{option('regions')} sets the count itself; drop {option('threshold')} or {option('scale')}")
     for cue, sigma in (choices.cues or {}).items():
         lookup(CUES, cue, "cue")
         if not 0 < sigma < np.inf:
-            raise OptionError(f"--cues: σ must be above 0; not {cue}={sigma:g}")
+            raise OptionError(f"{option('cues')}: σ must be above 0; not {cue}={sigma:g}")
         if cue == "contours" and cue not in method.cues:
-            raise OptionError(f"--cues: contours serve cuts of a graph only; not --method {choices.method}")
+            raise OptionError(f"{option('cues')}: contours serve cuts of a graph only; not {choices.method}")
     return replace(method, draws=_TREE) if choices.recursive else method
 
 

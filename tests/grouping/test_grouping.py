@@ -14,8 +14,10 @@ from sklearn.metrics import adjusted_rand_score
 from mklseg.files.segmentations import contour_weights
 from mklseg.grouping import clustering, contours, eigen, fitting, hierarchy, spectral
 from mklseg.grouping.graphs import borders_of
+from mklseg.grouping.merging import merge_regions
 from mklseg.grouping.methods import METHODS, Choices, group, segment
 from mklseg.grouping.scene import Scene
+from mklseg.grouping.shapes import SHAPES
 from mklseg.grouping.tokens import pixel_affinity, point_tokens
 from mklseg.grouping.trees import renumbered, resized
 from mklseg.metrics.regions import regions_under
@@ -35,18 +37,12 @@ def test_a_layer_equals_scipy():
     )
 
 
-def test_lab_equals_scikit_image(scene):
-    from skimage.color import rgb2lab
-
-    assert np.abs(scene.colour - rgb2lab(np.asarray(scene.image))).max() < 0.1
-
-
 @pytest.mark.parametrize("seed", range(5))
 def test_merging_equals_a_plain_loop(seed):
     rng = np.random.default_rng(seed)
-    labels = leaves = renumbered(hierarchy.basins(rng.random((12, 14), np.float32)))
+    labels = leaves = renumbered(hierarchy.watershed(rng.random((12, 14), np.float32)))
     plane = rng.random(leaves.shape)
-    tree = hierarchy.merged(leaves, borders := borders_of(leaves), borders.along(plane))
+    tree = merge_regions(leaves, borders := borders_of(leaves), borders.along(plane))
     for count in range(tree.count - 1, 0, -1):
         first, second = (borders := borders_of(labels)).pairs[borders.along(plane).argmin()]
         labels = renumbered(np.where(labels == second, first, labels))
@@ -126,7 +122,7 @@ def test_hard_images_give_labels(method, noise):
 
 
 @pytest.mark.parametrize("method", fitting.FITTERS)
-@pytest.mark.parametrize("shape", fitting.SHAPES)
+@pytest.mark.parametrize("shape", SHAPES)
 def test_planted_shapes_are_found(method, shape):
     rng = np.random.default_rng(0)
     t = rng.uniform(0, 2 * np.pi, 150)
@@ -140,5 +136,5 @@ def test_planted_shapes_are_found(method, shape):
         parts = [(x, y) + r * np.column_stack([np.cos(t), np.sin(t)]) for x, y, r in planted]
     outliers = rng.uniform(0, 100, (0 if method == "k-lines" else 80, 2))
     points = np.vstack([np.vstack(parts) + rng.normal(0, 0.3, (300, 2)), outliers])
-    shapes = fitting.FITTERS[method](fitting.SHAPES[shape], points, 2, 1.0, rng).shapes
+    shapes = fitting.FITTERS[method](SHAPES[shape], points, 2, 1.0, rng).shapes
     assert np.allclose(shapes[np.argsort(shapes[:, 0])], planted, rtol=0.02, atol=0.02)

@@ -1,127 +1,33 @@
 """`mklseg segment run`."""
 
-from collections.abc import Callable
-from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import click
-import numpy as np
-from PIL import Image
 
-from mklseg.cli import options
-from mklseg.files.images.loading import is_images, load_image
-from mklseg.files.images.sets import ImageSet, open_images
-from mklseg.files.listings import listing
-from mklseg.files.outputs import check_replaceable, output_stems, write_png
-from mklseg.files.points import read_tokens
-from mklseg.files.segmentations import contour_weights, seen_by_contours, write_hierarchy, write_regions
+from mklseg.cli import image_options, options
+from mklseg.files.images.loading import is_images
+from mklseg.files.images.rendering import Rendering
 from mklseg.files.shards import Shard
-from mklseg.files.streams import check_output, write_text
-from mklseg.files.tables.features import Layout
-from mklseg.files.text import format_table, number
-from mklseg.grouping.methods import METHODS, Choices, Grouping, group, method_of, segment
-from mklseg.grouping.scene import SIZE, Scene
+from mklseg.files.streams import write_text
+from mklseg.files.tables.roles import Layout
+from mklseg.files.text import number
+from mklseg.grouping.methods import METHODS, Choices
+from mklseg.grouping.scene import SIZE
 from mklseg.grouping.tokens import CUES
-from mklseg.reports import pictures
-from mklseg.support.errors import OptionError, about, some
-from mklseg.support.messages import progress
-from mklseg.support.threads import imap
+from mklseg.jobs.segment.batch import Selection
+from mklseg.jobs.segment.regions import DRAWINGS, segment_images
+from mklseg.support.errors import OptionError
 
-_USUAL_CUT = 0.3
-
-
-def _labels(found: Grouping) -> np.ndarray:
-    return (
-        found.tree.cut(found.tree.count_at(_USUAL_CUT))
-        if found.labels is None and found.tree
-        else np.asarray(found.labels)
-    )
-
-
-def _dendrogram(scene: Scene | None, found: Grouping) -> Image.Image:
-    from mklseg.reports.figures import dendrogram
-
-    assert found.tree is not None
-    return dendrogram(found.tree)
-
-
-def _contours(scene: Scene, found: Grouping) -> Image.Image:
-    return pictures.grey(1 - (found.tree.ucm()[2::2, 2::2] if found.labels is None and found.tree else scene.contours))
-
-
-DRAWINGS: dict[str, Callable[[Any, Any], Image.Image]] = {
-    "overlay": lambda scene, found: pictures.region_overlay(scene.image, _labels(found)),
-    "contours": _contours,
-    "eigenvectors": lambda scene, found: pictures.eigenvector_sheet(found.vectors, found.owners),
-    "dendrogram": _dendrogram,
-}
+_CUE_SPELLINGS = {"color": "colour", "distance": "position"}
 
 
 def _cues(ctx: click.Context, parameter: click.Parameter, text: str | None) -> dict[str, float] | None:
-    pairs = (
-        entry.replace("color", "colour").replace("distance", "position").partition("=")
-        for entry in options.listed([text or ""])
-    )
-    return {cue: (number(sigma) or 0) if sigma else CUES.get(cue, 1) for cue, _, sigma in pairs} or None
-
-
-def _check_drawings(wanted: tuple[str, ...], possible: tuple[str, ...]) -> None:
-    for name in wanted:
-        if name not in possible:
-            raise OptionError(f"--draw {name}: this method and input can draw {some(possible, 5) or 'nothing'}")
-
-
-def _of_images(
-    image_set: ImageSet, stems: dict[str, Path], choices: Choices, size: int, draw: tuple[str, ...]
-) -> dict[str, list[str]]:
-    whole = choices.method == "hierarchy" and choices.regions is None and choices.threshold is None
-    endings = [".npz" if whole else ".png", *(f".{name}.png" for name in draw)]
-    targets = {name: [Path(f"{stem}{ending}") for ending in endings] for name, stem in stems.items()}
-    check_replaceable((path for paths in targets.values() for path in paths), image_set.paths)
-
-    def one(name: str) -> str:
-        scene, (path, *extras) = Scene(load_image(image_set.paths[name], size), contour_weights(), size), targets[name]
-        with about(image_set.paths[name]):
-            found = segment(scene, choices)
-        if whole and found.tree:
-            write_hierarchy(path, found.tree, image_set.sizes[name])
-        else:
-            write_regions(path, _labels(found), image_set.sizes[name])
-        for drawing, extra in zip(draw, extras, strict=True):
-            write_png(extra, DRAWINGS[drawing](scene, found))
-        return str(path)
-
-    return {
-        "path": list(progress(imap(one, stems), len(stems), "image")),
-        "seen": seen_by_contours(image_set.hashes),
-    }
-
-
-def _of_table(
-    source: str,
-    only: str | None,
-    layout: Layout,
-    choices: Choices,
-    sigma: float | None,
-    draw: tuple[str, ...],
-    output: str,
-) -> None:
-    check_output(output, [source, only])
-    ids, tokens, is_kernel = read_tokens(source, only, layout, sigma)
-    if choices.method == "hierarchy":
-        choices = replace(choices, method="ncut" if is_kernel else "kmeans")
-    if not method_of(choices).cues or choices.cues or choices.superpixels:
-        raise OptionError("felzenszwalb, --cues and --superpixels are for images")
-    _check_drawings(draw, tuple({"dendrogram"} & set(method_of(choices).draws)))
-    if draw and output == "-":
-        raise OptionError("--draw needs -o FILE; the picture goes beside it")
-    check_replaceable([picture := Path(output).with_suffix(".dendrogram.png")] * bool(draw), {})
-    with about(source):
-        found = group(tokens, choices)
-    if draw:
-        write_png(picture, _dendrogram(None, found))
-    write_text(output, format_table(["id", "label"], zip(ids, _labels(found) + 1, strict=True)))
+    cues = {}
+    for entry in options.listed([text or ""]):
+        name, _, sigma = entry.partition("=")
+        cue = _CUE_SPELLINGS.get(name, name)
+        cues[cue] = (number(sigma) or 0) if sigma else CUES.get(cue, 1)
+    return cues or None
 
 
 @click.command()
@@ -151,6 +57,7 @@ def _of_table(
 @click.option("--draw", metavar="NAMES", multiple=True, help=f"Also write {', '.join(DRAWINGS)} or confidence as PNG.")
 @options.only
 @options.table_layout
+@image_options.rendering
 @options.shard
 @options.skip_bad
 @options.seed
@@ -166,6 +73,7 @@ def command(
     draw: tuple[str, ...],
     only: str | None,
     layout: Layout,
+    rendering: Rendering,
     shard: Shard,
     skip_bad: bool,
     output: str,
@@ -180,24 +88,22 @@ def command(
       mklseg segment run photos/ --model parser.npz -o masks/
       mklseg segment run points.csv --method agglomerative --regions 3
     """
-    choices, draw = Choices(**flags), tuple(dict.fromkeys(options.listed(draw)))
+    choices = Choices(**flags)
+    draw = tuple(dict.fromkeys(options.listed(draw)))
+    selection = Selection(source, only, shard, skip_bad, rendering)
     if not is_images(source):
+        from mklseg.jobs.segment.clusters import cluster_rows
+
         if model or shard.count > 1:
             raise OptionError("--model and --shard are for images")
-        return _of_table(source, only, layout, choices, sigma, draw, output)
-    if sigma or (model and choices != Choices(seed=choices.seed)):
-        raise OptionError(
-            "--sigma is for tables; images take --cues" if sigma else "--model brings its own methods; drop the others"
-        )
-    _check_drawings(draw, ("overlay", "confidence") if model else ("overlay", "contours", *method_of(choices).draws))
-    image_set = open_images(source, only, None, shard, skip_bad)
-    stems = output_stems(output, image_set.everyone, [source])
-    stems = {name: stems[name] for name in image_set.paths}
-    if model:
-        from mklseg.cli.segment.labelling import label_images
+        cluster_rows(source, choices, output, layout, only, sigma, draw)
+    elif sigma:
+        raise OptionError("--sigma is for tables; images take --cues")
+    elif model:
+        from mklseg.jobs.segment.label import label_images
 
-        columns, made = label_images(image_set, stems, model, draw)
+        if choices.given():
+            raise OptionError("--model brings its own methods; drop the others")
+        write_text("-", label_images(selection, model, output, draw))
     else:
-        columns, made = _of_images(image_set, stems, choices, size, draw), repr((choices, size))
-    chosen = len(image_set.paths if shard.count == 1 else image_set.everyone) if only else None
-    write_text("-", listing({"id": list(stems), **columns}, chosen, shard.marks("segment", made, image_set.everyone)))
+        write_text("-", segment_images(selection, choices, output, size, draw))

@@ -1,78 +1,63 @@
-"""Labels every pixel: regions are classified, and each pixel averages the regions that hold it."""
+"""Labels pixels by regions alone: regions are classified, and each pixel averages the regions that hold it."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from PIL import Image
-from scipy.special import expit
 
 from mklseg.features.extractor import Extractor
 from mklseg.features.picture import normalised
 from mklseg.grouping.contours import Weights
+from mklseg.grouping.hierarchy import HierarchySettings
 from mklseg.grouping.scene import Scene
 from mklseg.grouping.trees import resized
-from mklseg.kernels.channels import Channel
-from mklseg.kernels.pairwise import squared_distances
+from mklseg.kernels.channels import Features
 from mklseg.learning.landmarks import train_on_landmarks
 from mklseg.learning.model import Model
-from mklseg.learning.options import Options
-from mklseg.learning.selection.calibration import calibrate, probabilities
+from mklseg.learning.options import training_options
+from mklseg.learning.selection.calibration import probabilities
 from mklseg.learning.targets import Target
-from mklseg.recognition.pixels.segments import Described, Segments, described
+from mklseg.recognition.pixels.examples import Example
+from mklseg.recognition.pixels.presence import Presence, train_presence
+from mklseg.recognition.pixels.region_features import Described, Describing, channel_sums, describe_regions
+from mklseg.recognition.pixels.segments import Segmenting, Segments
 from mklseg.support.errors import DataError
 from mklseg.support.stored import stored
-from mklseg.support.threads import imap
+from mklseg.support.threads import each
 
-SIZE = 320
 _MOST_REGIONS = 60_000
 _LANDMARKS = 2000
 _PURITY = 0.7  # the share of a region's labelled pixels that its class must have
-_CONTEXT, _SMOOTHING = 0.6, 0.03
+_COVERAGE = 0.4  # and the share of all its pixels
 
 
+@stored("pixels.parser-settings", "size context smoothing hierarchy segmenting describing")
 @dataclass(frozen=True)
-class Labelled:
-    """An image with a mask of classes, in which −1 is void, or only with the classes that it shows."""
+class ParserSettings:
+    """Images are worked on at `size`² pixels. `context` is the power of the classes' presence in the image."""
 
-    load: Callable[[], Image.Image]
-    mask: Callable[[], np.ndarray] | None = None
-    classes: Sequence[int] = ()
-    group: str = ""
+    size: int = 320
+    context: float = 0.6
+    smoothing: float = 0.03
+    hierarchy: HierarchySettings = field(default_factory=HierarchySettings)
+    segmenting: Segmenting = field(default_factory=Segmenting)
+    describing: Describing = field(default_factory=Describing)
 
-
-@stored("pixels.presence", "images gammas coefficients line")
-@dataclass(frozen=True)
-class Presence:
-    """Which classes an image shows, by kernel ridge regression on whole images. `line` turns scores into log odds."""
-
-    images: dict[str, np.ndarray]
-    gammas: np.ndarray
-    coefficients: np.ndarray
-    line: np.ndarray
-
-    def kernel(self, images: Mapping[str, np.ndarray]) -> np.ndarray:
-        apart = (squared_distances(np.float32(images[name]), np.float32(own)) for name, own in self.images.items())  # type: ignore[arg-type]
-        return np.exp(-sum(gamma * part for gamma, part in zip(self.gammas, apart, strict=True)))
-
-    def chances(self, image: Mapping[str, np.ndarray]) -> np.ndarray:
-        return expit(
-            self.line[0] * (self.kernel({n: v[None] for n, v in image.items()}) @ self.coefficients)[0] + self.line[1]
-        )
+    def describe(self, image: Image.Image, contours: Weights, extractor: Extractor) -> tuple[Segments, Described]:
+        """An image's regions, and their features."""
+        segments = Segments(Scene(image, contours, self.size, self.hierarchy), self.segmenting)
+        return segments, describe_regions(segments, *channel_sums(segments, extractor, image), self.describing)
 
 
-def _presence(images: Sequence[Mapping[str, np.ndarray]], shown: np.ndarray) -> Presence:
-    stacked = {name: np.array([image[name] for image in images]) for name in images[0]}
-    spreads = np.array([2 * np.var(values, 0, np.float32).sum() + 1e-9 for values in stacked.values()])
-    presence = Presence(stacked, 1 / (len(spreads) * spreads), np.empty(0), np.empty(0))
-    inverse = np.linalg.inv(presence.kernel(stacked) + 0.1 * np.eye(len(shown)))
-    coefficients = inverse @ shown
-    left_out = (shown - coefficients / inverse.diagonal()[:, None]).reshape(-1, 1) - 0.5
-    slope, offset = calibrate(np.hstack([0 * left_out, left_out]), shown.ravel().astype(int))
-    return replace(presence, coefficients=coefficients, line=np.array([slope, offset - slope / 2]))
+def _region_probabilities(model: Model, known: np.ndarray, count: int, regions: Mapping[str, np.ndarray]) -> np.ndarray:
+    scores = model.scores({name: Features(regions[name]) for name in model.inputs.channels})
+    found = np.zeros((len(scores), count))
+    found[:, known] = probabilities(scores, np.asarray(model.calibration))
+    return found
 
 
-@stored("pixels.parser", "classes colours contours extractor model known presence")
+@stored("pixels.parser", "classes colours contours extractor model known presence settings")
 @dataclass(frozen=True)
 class Parser:
     """The model knows the classes `known`, as places in `classes`; training showed no region of the others."""
@@ -84,104 +69,107 @@ class Parser:
     model: Model
     known: np.ndarray
     presence: Presence
+    settings: ParserSettings = field(default_factory=ParserSettings)
 
-    def region_chances(self, regions: Mapping[str, np.ndarray]) -> np.ndarray:
-        scores = self.model.scores({name: Channel(regions[name]) for name in self.model.inputs.channels})
-        chances = np.zeros((len(scores), len(self.classes)))
-        chances[:, self.known] = probabilities(scores, np.asarray(self.model.calibration))
-        return chances
+    def region_probabilities(self, features: Described) -> np.ndarray:
+        """Of each class, (regions, classes)."""
+        return _region_probabilities(self.model, self.known, len(self.classes), features.regions)
 
-    def combined(self, segments: Segments, features: Described, chances: np.ndarray) -> np.ndarray:
-        """Each superpixel's probability of each class, from its regions': (segmentations, superpixels, classes)."""
-        chances = chances.mean(0) * (self.presence.chances(features.image) + 1e-6) ** _CONTEXT
-        return segments.smoothed(normalised(chances, 1), _SMOOTHING)
+    def combined(self, segments: Segments, features: Described, by_segmentation: np.ndarray) -> np.ndarray:
+        """Probabilities, (superpixels, classes), from those of their regions, (segmentations, superpixels, classes)."""
+        context = (self.presence.probabilities(features.image) + 1e-6) ** self.settings.context
+        return segments.smoothed(normalised(by_segmentation.mean(0) * context, 1), self.settings.smoothing)
 
-    def label(self, image: Image.Image) -> tuple[np.ndarray, np.ndarray]:
-        """Each pixel's class and its probability, at the working size."""
-        segments = Segments(Scene(image, self.contours, SIZE))
-        features = described(segments, self.extractor, image)
-        chances = self.combined(segments, features, self.region_chances(features.regions)[segments.regions[1]])
-        return chances.argmax(1)[segments.leaves], chances.max(1)[segments.leaves]
+    def probabilities(self, image: Image.Image) -> np.ndarray:
+        """Of each class, (height, width, classes), at the working size."""
+        segments, features = self.settings.describe(image, self.contours, self.extractor)
+        by_segmentation = self.region_probabilities(features)[segments.regions.holding]
+        return self.combined(segments, features, by_segmentation).astype(np.float32)[segments.leaves]
 
 
 @dataclass(frozen=True)
-class Studied:
-    """What training keeps of an image. `pixels` has each region's area in each class; without a mask it is None."""
+class RegionSample:
+    """What training keeps of an image: some regions, with their `areas` as shares of the image, and the classes `shown`.
+
+    `class_areas`, (regions, classes), is None for an image without a mask.
+    """
 
     features: Described
     areas: np.ndarray
-    pixels: np.ndarray | None
+    class_areas: np.ndarray | None
     shown: np.ndarray
+    group: int
+
+    def guessed(self, probabilities: np.ndarray) -> "RegionSample":
+        """Label the regions in which one of the classes that the image shows is clearly the likeliest of them."""
+        allowed = probabilities * self.shown
+        clear = allowed >= 0.8 * allowed.sum(1, keepdims=True)
+        plausible = allowed >= 0.25 * probabilities.max(1, keepdims=True)
+        return replace(self, class_areas=0.5 * self.areas[:, None] * (clear & plausible))
 
 
-def study(example: Labelled, extractor: Extractor, contours: Weights, count: int, most: int) -> Studied:
-    """Keeps at most so many regions."""
-    segments = Segments(Scene(image := example.load(), contours, SIZE))
-    features, members = described(segments, extractor, image), segments.regions[0]
+def sample_regions(segments: Segments, features: Described, example: Example, count: int, most: int) -> RegionSample:
+    """At most so many of an image's regions, the larger ones likelier. `count` is the number of classes."""
+    members = segments.regions.members
     areas = members @ segments.areas / segments.leaves.size
     rows = np.argsort(np.random.default_rng(0).random(len(areas)) / areas**0.25)[:most]
     features = replace(features, regions={name: values[rows] for name, values in features.regions.items()})
     if example.mask is None:
-        return Studied(features, areas[rows], None, np.isin(np.arange(count), example.classes))
+        return RegionSample(features, areas[rows], None, np.isin(np.arange(count), example.classes), example.group)
     pixels = segments.class_areas(resized(example.mask(), segments.scene.image.size), count)
-    return Studied(features, areas[rows], members[rows] @ pixels / segments.leaves.size, pixels.sum(0) > 0)
+    class_areas = members[rows] @ pixels / segments.leaves.size
+    return RegionSample(features, areas[rows], class_areas, pixels.any(0), example.group)
 
 
-def _regions_model(
-    studied: Sequence[Studied], groups: Sequence[str], names: Sequence[str], seed: int
-) -> tuple[Model, np.ndarray]:
-    pixels, areas = np.vstack([np.asarray(s.pixels) for s in studied]), np.concatenate([s.areas for s in studied])
-    labels, best = pixels.argmax(1), pixels.max(1)
-    usable = (best >= _PURITY * pixels.sum(1)) & (best >= 0.4 * areas)
-    known, values = np.unique(labels[usable], return_inverse=True)
+def _train_regions(samples: Sequence[RegionSample], classes: Sequence[str], seed: int) -> tuple[Model, np.ndarray]:
+    """The model of the regions that are nearly of one class, and the classes that it knows."""
+    class_areas = np.vstack([np.asarray(sample.class_areas) for sample in samples])
+    areas = np.concatenate([sample.areas for sample in samples])
+    largest = class_areas.max(1)
+    usable = (largest >= _PURITY * class_areas.sum(1)) & (largest >= _COVERAGE * areas)
+    known, labels = np.unique(class_areas.argmax(1)[usable], return_inverse=True)
     if len(known) < 2:
-        raise DataError("the masks give regions of fewer than two classes; add images, or ignore fewer classes")
+        raise DataError("the masks give regions of fewer than two classes; add images, or drop --method regions")
     features = {
-        name: np.concatenate([s.features.regions[name] for s in studied])[usable]
-        for name in studied[0].features.regions
+        name: np.concatenate([sample.features.regions[name] for sample in samples])[usable]
+        for name in samples[0].features.regions
     }
-    shares = best[usable] ** 0.3
-    shares /= np.bincount(values, shares)[values] ** 0.85
-    owners = np.unique(groups, return_inverse=True)[1].repeat([len(s.areas) for s in studied])[usable]
-    target, options = (
-        Target(values, tuple(names[k] for k in known), owners),
-        Options(combine="tuned-sum", C=10, landmarks=_LANDMARKS, seed=seed),
-    )
-    return train_on_landmarks(
-        lambda rows: {name: Channel(v[rows]) for name, v in features.items()}, target, options, shares
-    ), known
+    weights = largest[usable] ** 0.3
+    weights /= np.bincount(labels, weights)[labels] ** 0.85
+    groups = np.concatenate([np.full(len(sample.areas), sample.group) for sample in samples])[usable]
+    target = Target(labels, tuple(classes[k] for k in known), groups)
+    options = training_options(combine="tuned-sum", C=10, landmarks=_LANDMARKS, seed=seed)
 
+    def read(rows: np.ndarray) -> dict[str, Features]:
+        return {name: Features(values[rows]) for name, values in features.items()}
 
-def _guessed(parser: Parser, weak: Studied) -> Studied:
-    """Label the regions in which one of the classes that the image shows is clearly the likeliest of them."""
-    chances = parser.region_chances(weak.features.regions)
-    allowed = chances * weak.shown
-    sure = (allowed >= 0.8 * allowed.sum(1, keepdims=True)) & (allowed >= 0.25 * chances.max(1, keepdims=True))
-    return replace(weak, pixels=0.5 * weak.areas[:, None] * sure)
-
-
-def parser_from(studied: Sequence[Studied], groups: Sequence[str], blank: Parser, seed: int) -> Parser:
-    masked = [k for k, image in enumerate(studied) if image.pixels is not None]
-    model, known = _regions_model([studied[k] for k in masked], [groups[k] for k in masked], blank.classes, seed)
-    presence = _presence([s.features.image for s in studied[:3000]], np.array([s.shown for s in studied[:3000]], float))
-    parser = replace(blank, model=model, known=known, presence=presence)
-    if len(masked) == len(studied):
-        return parser
-    model, known = _regions_model(
-        [s if s.pixels is not None else _guessed(parser, s) for s in studied], groups, blank.classes, seed
-    )
-    return replace(parser, model=model, known=known)
+    return train_on_landmarks(read, target, options, weights), known
 
 
 def train_parser(
-    examples: Sequence[Labelled],
+    examples: Sequence[Example],
     classes: tuple[str, ...],
     colours: np.ndarray,
     extractor: Extractor,
     contours: Weights,
     seed: int = 0,
 ) -> Parser:
+    """Train on the masks; then guess the regions of the images that have none, and train again on all."""
+    settings = ParserSettings()
     most = max(_MOST_REGIONS // len(examples), 5)
-    studied = list(imap(lambda example: study(example, extractor, contours, len(classes), most), examples))
-    blank = Parser(classes, colours, contours, extractor, None, np.empty(0), None)  # type: ignore[arg-type]
-    return parser_from(studied, [example.group or str(k) for k, example in enumerate(examples)], blank, seed)
+
+    def sample(example: Example) -> RegionSample:
+        described = settings.describe(example.load(settings.size), contours, extractor)
+        return sample_regions(*described, example, len(classes), most)
+
+    samples = each(sample, examples)
+    masked = [sample for sample in samples if sample.class_areas is not None]
+    weak = [sample for sample in samples if sample.class_areas is None]
+    model, known = _train_regions(masked, classes, seed)
+    if weak:
+        guesses = [one.guessed(_region_probabilities(model, known, len(classes), one.features.regions)) for one in weak]
+        model, known = _train_regions(masked + guesses, classes, seed)
+    shown = np.array([sample.shown for sample in samples])
+    groups = np.array([sample.group for sample in samples])
+    presence, _ = train_presence([sample.features.image for sample in samples], shown, groups)
+    return Parser(classes, colours, contours, extractor, model, known, presence, settings)

@@ -1,181 +1,158 @@
-"""Many segmentations of one image, and their regions' features (Pantofaru, Schmid, Hebert 2008).
+"""Many segmentations of one image (Pantofaru, Schmid, Hebert 2008).
 
 Every region is a set of the same superpixels, so its sums are one matrix product, and superpixels that share every
 region form the paper's intersections.
 """
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
-from PIL import Image
 from scipy import sparse
 
-from mklseg.features.encoders import signed_root
-from mklseg.features.extractor import Extractor
-from mklseg.features.networks.descriptor import Network, run_network
-from mklseg.features.picture import Picture, normalised
-from mklseg.features.pyramid import Cells, axis_shares
+from mklseg.features.pyramid import axis_shares
 from mklseg.grouping import clustering, spectral
 from mklseg.grouping.eigen import smoothest
-from mklseg.grouping.graphs import borders_of, region_means
-from mklseg.grouping.hierarchy import border_affinity
+from mklseg.grouping.graphs import border_affinity, borders_of, region_means, with_loops
 from mklseg.grouping.scene import Scene
-from mklseg.grouping.trees import renumbered
-from mklseg.kernels.pairwise import squared_distances
+from mklseg.grouping.trees import RegionTree, renumbered
+from mklseg.support.stored import stored
 
-_SUPERPIXELS = 200
+_CUTS = (("hierarchy", 8), ("hierarchy", 16), ("hierarchy", 32), ("hierarchy", 80))
+_OTHERS = (("ncut", 21), ("ncut", 33), ("mean-shift", 0.9), ("felzenszwalb", 100))
 
 
-def _tally(rows: np.ndarray, columns: np.ndarray, width: int | None = None) -> np.ndarray:
-    width = width or int(columns.max()) + 1
-    return np.bincount((rows.astype(np.int64) * width + columns).ravel(), minlength=(rows.max() + 1) * width).reshape(
-        -1, width
-    )
+@stored("pixels.segmenting", "superpixels segmentations globalised contour_sigma colour_sigma position_sigma reduction")
+@dataclass(frozen=True)
+class Segmenting:
+    """How an image is divided. Each of `segmentations` is a key of `SEGMENTERS` and its parameter."""
+
+    superpixels: int = 200
+    segmentations: tuple[tuple[str, float], ...] = _CUTS + _OTHERS
+    globalised: bool = True  # else the quicker local tree gives the superpixels
+    contour_sigma: float = 0.07
+    colour_sigma: float = 15.0
+    position_sigma: float = 0.2
+    reduction: int = 3  # Felzenszwalb's method sees the image this many times smaller
+
+
+def cross_table(rows: np.ndarray, columns: np.ndarray, width: int) -> np.ndarray:
+    """How often each pair of numbers stands at the same place in two arrays: (rows.max() + 1, width)."""
+    pairs = rows.astype(np.int64) * width + columns
+    return np.bincount(pairs.ravel(), minlength=(rows.max() + 1) * width).reshape(-1, width)
+
+
+@dataclass(frozen=True)
+class Regions:
+    """The distinct regions of all segmentations.
+
+    `members`, (regions, superpixels), is 1 where a region holds a superpixel. `holding`, (segmentations, superpixels),
+    is each superpixel's region in each segmentation.
+    """
+
+    members: np.ndarray
+    holding: np.ndarray
 
 
 class Segments:
-    """A scene's superpixels, and its segmentations as a label for each of them."""
+    """A scene's superpixels, `leaves`, (height, width), and its segmentations as a label for each of them."""
 
-    def __init__(self, scene: Scene) -> None:
-        self.scene, self.tree = scene, scene.hierarchy.tree.pruned(_SUPERPIXELS)
-        self.leaves, self.areas = self.tree.leaves, np.bincount(self.tree.leaves.ravel())
+    def __init__(self, scene: Scene, settings: Segmenting) -> None:
+        self.scene = scene
+        self.settings = settings
+        whole: RegionTree = scene.hierarchy.tree if settings.globalised else scene.local_tree
+        self.tree = whole.pruned(settings.superpixels)
+        self.leaves = self.tree.leaves
+        self.areas = np.bincount(self.leaves.ravel())
 
     @cached_property
-    def links(self) -> Any:
+    def links(self) -> sparse.csr_array:
+        """How tightly neighbouring superpixels bind, (superpixels, superpixels)."""
+        contours = self.scene.hierarchy.contours if self.settings.globalised else self.scene.contours
         borders = borders_of(self.leaves)
-        return border_affinity(
-            borders, np.exp(-borders.along(self.scene.hierarchy.contours) / 0.07) + 1e-6, len(self.areas)
-        )
+        return border_affinity(borders, borders.along(contours) / self.settings.contour_sigma, len(self.areas))
 
     @cached_property
     def centres(self) -> np.ndarray:
+        """x and y as shares of the longer side, (superpixels, 2)."""
         return region_means(self.leaves, self.scene.position)
 
     @cached_property
     def colours(self) -> np.ndarray:
+        """Mean CIE Lab, (superpixels, 3)."""
         return region_means(self.leaves, self.scene.colour)
 
     @cached_property
     def vectors(self) -> np.ndarray:
-        return smoothest(self.links.toarray() + np.diag(4.0 * self.areas), 33)[1]
-
-    def mean_shift(self, bandwidth: float) -> np.ndarray:
-        return clustering.mean_shift(np.hstack([self.colours / 15, self.centres / 0.2]), bandwidth, self.areas)
-
-    def felzenszwalb(self, scale: float) -> np.ndarray:
-        """At a third of the size; each superpixel goes to the region that holds most of it."""
-        from skimage.segmentation import felzenszwalb
-
-        small = felzenszwalb(np.asarray(self.scene.image.reduce(3)), scale, 0.5, 30)
-        return renumbered(
-            _tally(self.leaves, small.repeat(3, 0).repeat(3, 1)[: len(self.leaves), : self.leaves.shape[1]]).argmax(1)
-        )
+        """As many eigenvectors as the finest normalised cut needs, (superpixels, vectors)."""
+        count = max(int(parameter) for name, parameter in self.settings.segmentations if name == "ncut")
+        return smoothest(with_loops(self.links, self.areas).toarray(), count)[1]
 
     @cached_property
-    def regions(self) -> tuple[np.ndarray, np.ndarray]:
-        """The distinct regions' members, (regions, superpixels), and each superpixel's region in each segmentation."""
-        labels = [cut(self) for cut in SEGMENTATIONS.values()]
-        members = np.vstack([np.arange(part.max() + 1)[:, None] == part for part in labels])
-        keys = members @ np.random.default_rng(0).integers(2**54, size=len(self.areas))
-        _, first, places = np.unique(keys, return_index=True, return_inverse=True)
-        starts = np.cumsum([0, *(part.max() + 1 for part in labels[:-1])])
-        return members[first].astype(np.float32), places[np.array(labels) + starts[:, None]]
+    def regions(self) -> Regions:
+        """The regions of every segmentation, each kept once."""
+        labels = np.array([SEGMENTERS[name](self, parameter) for name, parameter in self.settings.segmentations])
+        counts = labels.max(1) + 1
+        members = np.vstack([np.arange(count)[:, None] == part for count, part in zip(counts, labels, strict=True)])
+        hashes = members @ np.random.default_rng(0).integers(2**54, size=len(self.areas))
+        _, distinct, places = np.unique(hashes, return_index=True, return_inverse=True)
+        starts = np.cumsum(counts) - counts
+        return Regions(members[distinct].astype(np.float32), places[labels + starts[:, None]])
 
     def class_areas(self, mask: np.ndarray, count: int) -> np.ndarray:
-        """Each superpixel's pixels of each class, from a mask at the scene's size in which −1 is void."""
-        return _tally(self.leaves, mask + 1, count + 1)[:, 1:]
+        """The pixels of each class, (superpixels, count), from a mask at the scene's size in which −1 is void."""
+        return cross_table(self.leaves, mask + 1, count + 1)[:, 1:]
 
-    def shares(self, grid: tuple[int, ...]) -> np.ndarray:
-        """How much of each superpixel lies in each cell of a grid over the image."""
-        down, across = (axis_shares(length, cells).T for length, cells in zip(self.leaves.shape, grid, strict=True))
-        rows = self.leaves * len(down) + np.arange(len(down))[:, None]
-        columns = np.broadcast_to(np.arange(len(across)), rows.shape)
-        lines = sparse.csr_array(
-            (np.ones(rows.size, np.float32), (rows.ravel(), columns.ravel())),
-            (len(self.areas) * len(down), len(across)),
-        )
-        return (down.T @ (lines @ across).reshape(len(self.areas), len(down), -1)).reshape(len(self.areas), -1)
+    def cell_areas(self, grid: tuple[int, ...]) -> np.ndarray:
+        """The pixels in each cell of a grid of rows and columns over the image, (superpixels, cells)."""
+        height, width = self.leaves.shape
+        count = len(self.areas)
+        down = axis_shares(height, grid[0])
+        across = axis_shares(width, grid[1])
+        # A row of `lines` marks one superpixel's pixels on one line of the image.
+        rows = (self.leaves * height + np.arange(height)[:, None]).ravel()
+        columns = np.tile(np.arange(width), height)
+        lines = sparse.csr_array((np.ones(rows.size, np.float32), (rows, columns)), (count * height, width))
+        by_line = (lines @ across.T).reshape(count, height, -1)
+        return (down @ by_line).reshape(count, -1)
 
     def smoothed(self, values: np.ndarray, strength: float) -> np.ndarray:
-        """Rows for the superpixels, spread across weak borders."""
-        links, masses = strength * self.leaves.size**0.5 * self.links.toarray(), self.areas.astype(float)
+        """Values, (superpixels, depth), spread across weak borders."""
+        links = strength * self.leaves.size**0.5 * self.links.toarray()
+        masses = self.areas.astype(float)
         return np.linalg.solve(np.diag(masses + links.sum(1)) - links, masses[:, None] * values)
 
 
-def _cut(count: int) -> Callable[[Segments], np.ndarray]:
-    return lambda segments: renumbered(segments.tree.nodes_at(count))
+def _hierarchy(segments: Segments, count: float) -> np.ndarray:
+    return renumbered(segments.tree.nodes_at(int(count)))
 
 
-SEGMENTATIONS: dict[str, Callable[[Segments], np.ndarray]] = {
-    **{f"hierarchy-{count}": _cut(count) for count in (8, 16, 32, 80)},
-    "ncut-21": lambda segments: spectral.discretised(segments.vectors[:, :21]),
-    "ncut-33": lambda segments: spectral.discretised(segments.vectors),
-    "mean-shift": lambda segments: segments.mean_shift(0.9),
-    "felzenszwalb": lambda segments: segments.felzenszwalb(100),
+def _ncut(segments: Segments, count: float) -> np.ndarray:
+    return spectral.discretised(segments.vectors[:, : int(count)])
+
+
+def _mean_shift(segments: Segments, bandwidth: float) -> np.ndarray:
+    settings = segments.settings
+    points = np.hstack([segments.colours / settings.colour_sigma, segments.centres / settings.position_sigma])
+    return clustering.mean_shift(points, bandwidth, segments.areas)
+
+
+def _felzenszwalb(segments: Segments, scale: float) -> np.ndarray:
+    """Each superpixel goes to the region that holds most of it."""
+    from skimage.segmentation import felzenszwalb
+
+    factor = segments.settings.reduction
+    height, width = segments.leaves.shape
+    small = felzenszwalb(np.asarray(segments.scene.image.reduce(factor)), scale, sigma=0.5, min_size=30)
+    regions = small.repeat(factor, 0).repeat(factor, 1)[:height, :width]
+    return renumbered(cross_table(segments.leaves, regions, small.max() + 1).argmax(1))
+
+
+# Each gives a label for every superpixel.
+SEGMENTERS: dict[str, Callable[[Segments, float], np.ndarray]] = {
+    "hierarchy": _hierarchy,
+    "ncut": _ncut,
+    "mean-shift": _mean_shift,
+    "felzenszwalb": _felzenszwalb,
 }
-
-
-def _sums(
-    segments: Segments, extractor: Extractor, picture: Picture
-) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
-    """Each local channel's sums over the superpixels, and the vector of each channel of the whole image."""
-    local, whole, layers, (height, width) = {}, {}, {}, segments.leaves.shape
-    for name, recipe in extractor.recipes.items():
-        descriptor, encoder = recipe.descriptor, recipe.encoder
-        if encoder:
-            points, vocabulary = descriptor.points(picture), extractor.vocabularies[name]
-            values, (x, y) = vocabulary.project(points), (points.positions * (width, height)).astype(int).T
-            cells = Cells(
-                len(segments.areas), segments.leaves[y, x, None].astype(np.uint32), np.ones((len(x), 1), np.float32)
-            )
-            local[name] = encoder.sums(values, encoder.codes(values, vocabulary), cells, vocabulary).reshape(
-                cells.count, -1
-            )
-        elif isinstance(descriptor, Network):
-            if (run := (descriptor.model, descriptor.side)) not in layers:
-                layers[run] = run_network(*run, [picture])
-            if descriptor.output == "token":
-                whole[name] = descriptor.pool(layers[run])[0]
-            elif all(
-                replace(descriptor, grid=1) != replace(extractor.recipes[other].descriptor, grid=1)
-                for other in local
-                if not extractor.recipes[other].encoder
-            ):
-                patches = normalised(descriptor.chosen(layers[run]).patches[0])
-                local[name] = segments.shares(patches.shape[:2]) @ patches.reshape(-1, patches.shape[2])
-        else:
-            whole[name] = descriptor.describe(picture)
-    return local, whole
-
-
-def _rooted(values: np.ndarray) -> np.ndarray:
-    return normalised(signed_root(values)).astype(np.float16)
-
-
-@dataclass(frozen=True)
-class Described:
-    """Features by channel: a row for each region, and one vector for the image."""
-
-    regions: Mapping[str, np.ndarray]
-    image: Mapping[str, np.ndarray]
-
-
-def described(segments: Segments, extractor: Extractor, image: Image.Image) -> Described:
-    """Each region by what is in it, by where it lies, and by what is around it."""
-    local, whole = _sums(segments, extractor, Picture(image, extractor.sizing.size, extractor.sizing.enlarge))
-    members, near = segments.regions[0], np.exp(-squared_distances(segments.centres, segments.centres) / (2 * 0.12**2))
-    around = (normalised(members * segments.areas, 1) @ near).astype(np.float32) * (1 - 0.7 * members)
-    places = members @ segments.shares((6, 4)) / (members @ segments.areas)[:, None]
-    regions = {name: _rooted((members + 1e-3 * around) @ sums) for name, sums in local.items()}
-    regions |= {
-        f"{name} around": _rooted(around @ sums) for name, sums in local.items() if sums.min() >= 0 or len(local) < 3
-    }
-    layout = np.column_stack([np.sqrt(places), 0.15 * np.log(members @ segments.areas / segments.leaves.size)])
-    colours = normalised(members * segments.areas, 1) @ segments.colours
-    regions |= {"layout": layout.astype(np.float16), "mean colour": (colours / (40, 20, 20)).astype(np.float16)}
-    return Described(
-        regions, {name: _rooted(v) for name, v in (whole | {n: s.sum(0) for n, s in local.items()}).items()}
-    )
