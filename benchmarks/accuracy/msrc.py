@@ -6,31 +6,28 @@ import numpy as np
 
 from benchmarks.common import Bench
 from benchmarks.figures import Figure, rate
-from mklseg.files.images.loading import load_image
+from mklseg.files.images.loading import as_image
 from mklseg.files.masks import mask_path, read_classes
 from mklseg.files.records import read_record
 from mklseg.files.tables.labels import read_list
-from mklseg.grouping.scene import Scene
-from mklseg.metrics.pixels import pixel_scores
-from mklseg.recognition.pixels.parsing import SIZE
-from mklseg.recognition.pixels.segments import SEGMENTATIONS, Segments, described
 
 
 def _alone(bench: Bench) -> dict[str, tuple[float, float]]:
     """Pixel and mean class accuracy from each segmentation on its own."""
-    folder, parser = bench.data / "msrc21", read_record(str(bench.work / "parse.npz"), "parser").value
-    classes, count = read_classes(str(folder / "classes.tsv")), len(parser.classes)
-    tables = {name: np.zeros((count, count + 1)) for name in SEGMENTATIONS}
+    folder = bench.data / "msrc21"
+    parser = read_record(str(bench.work / "parse.npz"), "parser").value
+    classes = read_classes(str(folder / "classes.tsv"))
+    count = len(parser.classes)
+    tables = {str(name): np.zeros((count, count)) for name in parser.settings.segmenting.segmentations}
     for name in read_list(str(folder / "test.tsv")).ids:
-        segments = Segments(Scene(image := load_image(folder / "images" / name), parser.contours, SIZE))
-        features = described(segments, parser.extractor, image)
-        areas, chances = (
-            segments.class_areas(classes.read(mask_path(str(folder / "masks"), name)), count),
-            parser.region_chances(features.regions),
+        segments, features = parser.settings.describe(
+            as_image(folder / "images" / name), parser.contours, parser.extractor
         )
-        for table, places in zip(tables.values(), segments.regions[1], strict=True):
-            np.add.at(table.T, parser.combined(segments, features, chances[places[None]]).argmax(1), areas)
-    return {name: (pixel_scores(table)[0], np.nanmean(pixel_scores(table)[1])) for name, table in tables.items()}
+        areas = segments.class_areas(classes.read(mask_path(str(folder / "masks"), name)), count)
+        probabilities = parser.region_probabilities(features)
+        for table, places in zip(tables.values(), segments.regions.holding, strict=True):
+            np.add.at(table.T, parser.combined(segments, features, probabilities[places[None]]).argmax(1), areas)
+    return {name: (t.trace() / t.sum(), np.mean(t.diagonal() / t.sum(1))) for name, t in tables.items()}
 
 
 def run(bench: Bench) -> Iterator[Figure]:

@@ -45,11 +45,11 @@ def tints_for(palette: np.ndarray) -> np.ndarray:
     return np.where(palette.any(1, keepdims=True), bright, palette)
 
 
-def with_legend(image: Image.Image, colours: Mapping[str, Sequence[int]]) -> Image.Image:
+def with_legend(image: Image.Image, colours: Mapping[str, np.ndarray]) -> Image.Image:
     """The image above a white strip that names each RGB colour."""
     unit = 8 + 4 * _line_width(image)
     font = ImageFont.load_default(unit)
-    places = []
+    places: list[tuple[int, int]] = []
     left = unit // 2
     top = image.height + unit // 2
     for name in colours:

@@ -89,7 +89,7 @@ class Parser:
 
 @dataclass(frozen=True)
 class RegionSample:
-    """What training keeps of an image: some regions, with their `areas` as shares of the image, and the classes `shown`.
+    """What training keeps of an image: some regions, their `areas` as shares of the image, and the classes `shown`.
 
     `class_areas`, (regions, classes), is None for an image without a mask.
     """
@@ -118,7 +118,7 @@ def sample_regions(segments: Segments, features: Described, example: Example, co
         return RegionSample(features, areas[rows], None, np.isin(np.arange(count), example.classes), example.group)
     pixels = segments.class_areas(resized(example.mask(), segments.scene.image.size), count)
     class_areas = members[rows] @ pixels / segments.leaves.size
-    return RegionSample(features, areas[rows], class_areas, pixels.any(0), example.group)
+    return RegionSample(features, areas[rows], class_areas, pixels.sum(0) > 0, example.group)
 
 
 def _train_regions(samples: Sequence[RegionSample], classes: Sequence[str], seed: int) -> tuple[Model, np.ndarray]:
