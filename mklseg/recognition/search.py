@@ -146,7 +146,7 @@ def _bound_arguments(score: Score, limits: Limits, truths: np.ndarray, taken: np
 def upper_bound(score: Score, least: np.ndarray, most: np.ndarray, truths: np.ndarray = NO_BOXES) -> float:
     """At least the score of every box whose corners lie between `least` and `most`, both (4,)."""
     edges = np.empty((4, score.bound_tables.grids.max() + 1), np.uint32)
-    arguments = [*_bound_arguments(score, Limits(), truths, NO_BOXES), edges]
+    arguments: Any = [*_bound_arguments(score, Limits(), truths, NO_BOXES), edges]
     return branching.bound(np.append(least, most), *arguments)
 
 

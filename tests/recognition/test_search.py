@@ -12,45 +12,37 @@ from mklseg.support.boxes import iou
 KINDS = ("sum", "pyramid", "chi2", "intersection")
 
 
+def pyramid_score(planes, grids, box):
+    x0, y0, x1, y1 = box
+    cells = []
+    for grid in grids:
+        shares = np.arange(grid + 1)
+        rows = y0 + np.floor((y1 - y0) * shares / grid + 0.5).astype(int)
+        columns = x0 + np.floor((x1 - x0) * shares / grid + 0.5).astype(int)
+        cells += [planes[rows[i] : rows[i + 1], columns[j] : columns[j + 1]] for i, j in np.ndindex(grid, grid)]
+    return sum(cell[..., plane].sum() for plane, cell in enumerate(cells))
+
+
 def problem(kind, rng):
     """A score, every box, and each box's score computed plainly."""
     height, width = rng.integers(1, 9, 2)
-    boxes = np.array(
-        [
-            (x0, y0, x1, y1)
-            for (x0, x1), (y0, y1) in product(combinations(range(width + 1), 2), combinations(range(height + 1), 2))
-        ]
-    )
+    spans = product(combinations(range(width + 1), 2), combinations(range(height + 1), 2))
+    boxes = np.array([(x0, y0, x1, y1) for (x0, x1), (y0, y1) in spans])
     if kind in ("sum", "pyramid"):
         grids = (1,) if kind == "sum" else (1, 2, 3)
-        planes, values = rng.normal(rng.choice([0, -1.5]), 1, (height, width, sum(g * g for g in grids))), []
-        for x0, y0, x1, y1 in boxes:
-            lines = [
-                [a + np.floor((b - a) * np.arange(g + 1) / g + 0.5).astype(int) for a, b in ((y0, y1), (x0, x1))]
-                for g in grids
-            ]
-            cells = [
-                np.s_[ys[i] : ys[i + 1], xs[j] : xs[j + 1]]
-                for ys, xs in lines
-                for i, j in np.ndindex(len(ys) - 1, len(xs) - 1)
-            ]
-            values.append(sum(planes[cell][..., k].sum() for k, cell in enumerate(cells)))
-        return Pyramid(planes, grids), boxes, np.array(values)
-    words, support, coefficients = (
-        rng.integers(4, size=(height, width)),
-        rng.dirichlet(np.ones(4), 5),
-        rng.normal(size=5),
-    )
-    h = np.array(
-        [np.bincount(words[y0:y1, x0:x1].ravel(), minlength=4) / (x1 - x0) / (y1 - y0) for x0, y0, x1, y1 in boxes]
-    )
+        planes = rng.normal(rng.choice([0, -1.5]), 1, (height, width, sum(grid**2 for grid in grids)))
+        return Pyramid(planes, grids), boxes, np.array([pyramid_score(planes, grids, box) for box in boxes])
+
+    words = rng.integers(4, size=(height, width))
+    support = rng.dirichlet(np.ones(4), 5)
+    coefficients = rng.normal(size=5)
+    counts = np.array([np.bincount(words[y0:y1, x0:x1].ravel(), minlength=4) for x0, y0, x1, y1 in boxes])
+    histograms = counts / counts.sum(1, keepdims=True)
     if kind == "chi2":
-        return Histograms(words, search.chi2_to(support[0])), boxes, -((h - support[0]) ** 2 / (h + support[0])).sum(1)
-    return (
-        Histograms(words, search.intersection_svm(support, coefficients)),
-        boxes,
-        np.minimum(h[:, None], support).sum(2) @ coefficients,
-    )
+        values = -((histograms - support[0]) ** 2 / (histograms + support[0])).sum(1)
+        return Histograms(words, search.chi2_to(support[0])), boxes, values
+    values = np.minimum(histograms[:, None], support).sum(2) @ coefficients
+    return Histograms(words, search.intersection_svm(support, coefficients)), boxes, values
 
 
 def truths_for(rng, count):
@@ -61,14 +53,14 @@ def truths_for(rng, count):
 @pytest.mark.parametrize("kind", KINDS)
 def test_bounds_are_valid_and_exact_on_one_box(kind):
     for rng in map(np.random.default_rng, range(30)):
-        (score, boxes, values), truths = problem(kind, rng), truths_for(rng, rng.integers(3))
+        score, boxes, values = problem(kind, rng)
+        truths = truths_for(rng, rng.integers(3))
         values -= iou(boxes, truths).max(1, initial=0)
         for first, second in rng.integers(len(boxes), size=(10, 2)):
-            least, most = np.minimum(boxes[first], boxes[second]), np.maximum(boxes[first], boxes[second])
-            assert (
-                upper_bound(score, least, most, truths)
-                >= values[((boxes >= least) & (boxes <= most)).all(1)].max() - 1e-9
-            )
+            least = np.minimum(boxes[first], boxes[second])
+            most = np.maximum(boxes[first], boxes[second])
+            within = ((boxes >= least) & (boxes <= most)).all(1)
+            assert upper_bound(score, least, most, truths) >= values[within].max() - 1e-9
             assert upper_bound(score, boxes[first], boxes[first], truths) == pytest.approx(values[first])
 
 
@@ -78,8 +70,10 @@ def test_every_search_equals_brute_force(kind, swept, monkeypatch):
     monkeypatch.setattr(search, "_SWEPT", swept)
     for seed in range(60):
         rng = np.random.default_rng(seed)
-        (score, boxes, values), truths = problem(kind, rng), truths_for(rng, seed % 3)
-        limits, floor = Limits((3, 20), (0.6, 2)) if seed % 2 else Limits(), 0 if seed % 5 == 0 else -np.inf
+        score, boxes, values = problem(kind, rng)
+        truths = truths_for(rng, seed % 3)
+        limits = Limits((3, 20), (0.6, 2)) if seed % 2 else Limits()
+        floor = 0 if seed % 5 == 0 else -np.inf
         values -= iou(boxes, truths).max(1, initial=0)
         allowed = limits.allow(*(boxes[:, 2:] - boxes[:, :2]).T) & (values > floor)
         found, scores = best_boxes(score, limits, 1, truths, floor)

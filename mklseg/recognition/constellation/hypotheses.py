@@ -217,7 +217,7 @@ class Posterior:
         """The likeliest hypothesis that is not empty."""
         if not self.subsets.any():
             return None
-        row = np.where(self.subsets > 0, self.logs, -np.inf).argmax(keepdims=True)
+        row = np.array([np.where(self.subsets > 0, self.logs, -np.inf).argmax()])
         shapes, _ = self.completed(row)
         shape = shapes.reshape(-1, 2)
         seen = self.present[self.subsets[row[0]]]

@@ -95,7 +95,7 @@ class Family(Stage):
 
         # A whole cell's error in place can pass for a change of pose, so likely windows are nudged.
         grey = image.convert("L")
-        likely = max(np.count_nonzero(found.scores > 0), 1)
+        likely = max(int((found.scores > 0).sum()), 1)
         refined = []
         for window in found.columns["window"][:likely]:
             nudged = window + self.nudge * _NUDGES * np.tile(sizes(window), 2)
