@@ -1,4 +1,8 @@
-"""Encoders turn an image's local descriptors into one vector on a spatial pyramid."""
+"""Encoders turn an image's local descriptors into one vector, usually on a spatial pyramid.
+
+`projected` is always the descriptors in the vocabulary's space, (points, dimensions). An encoder's `kernel` is the one
+that suits its vectors, and `dtype` the precision that they are stored in.
+"""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -6,98 +10,23 @@ from typing import ClassVar
 import numpy as np
 
 from mklseg.features import mirror
-from mklseg.features.picture import Points, normalised
-from mklseg.features.pyramid import Cells, pyramid_mirror
+from mklseg.features.constants import constant
+from mklseg.features.picture import Picture, Points, normalised
+from mklseg.features.pooling import pool_residuals, pool_weights, reconstruction_weights
+from mklseg.features.pyramid import Cells, pyramid_cells, pyramid_mirror
 from mklseg.features.vocabulary import Codes, Design, Vocabulary
-from mklseg.support.compiled import vectorised
 from mklseg.support.errors import OptionError
 from mklseg.support.stored import stored
 
 
-@vectorised
-def _pool_weights(
-    words: np.ndarray, weights: np.ndarray, cells: np.ndarray, shares: np.ndarray, maximum: bool, out: np.ndarray
-) -> None:
-    for n in range(len(words)):
-        for c in range(cells.shape[1]):
-            if shares[n, c] == 0:
-                break
-            for k in range(words.shape[1]):
-                if words[n, k] < 0:
-                    break
-                old, new = out[cells[n, c], words[n, k]], weights[n, k] * shares[n, c]
-                out[cells[n, c], words[n, k]] = max(old, new) if maximum else old + new
-
-
-@vectorised
-def _pool_residuals(
-    values: np.ndarray,
-    words: np.ndarray,
-    weights: np.ndarray,
-    cells: np.ndarray,
-    shares: np.ndarray,
-    centres: np.ndarray,
-    scales: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    """Sum scaled residuals u into (cells, words, width), and (u² − 1)/√2 too where the width leaves room."""
-    width = values.shape[1]
-    term = np.empty(2 * width, np.float32)
-    second = term[width:]
-    for n in range(len(values)):
-        for k in range(words.shape[1]):
-            word = words[n, k]
-            if word < 0:
-                break
-            for j in range(width):
-                term[j] = (values[n, j] - centres[word, j]) * scales[word, j]
-                second[j] = (term[j] * term[j] - np.float32(1)) * np.float32(0.70710678)
-            for c in range(cells.shape[1]):
-                if shares[n, c] == 0:
-                    break
-                weight, cell = weights[n, k] * shares[n, c], cells[n, c]
-                for j in range(out.shape[2]):
-                    out[cell, word, j] += weight * term[j]
-
-
-@vectorised
-def _reconstruct(values: np.ndarray, words: np.ndarray, centres: np.ndarray, distances: np.ndarray) -> np.ndarray:
-    """Weights that sum to 1 and best rebuild each value from its words; `distances` are between words, squared."""
-    count = words.shape[1]
-    weights, system, apart = np.ones(words.shape, np.float32), np.empty((count, count)), np.empty(count)
-    for n in range(len(values)):
-        for a in range(count):
-            total = np.float32(0)
-            for j in range(values.shape[1]):
-                total += (values[n, j] - centres[words[n, a], j]) ** 2
-            apart[a] = total
-        ridge = 0.01 * apart.sum() + 1e-9
-        for a in range(count):
-            for b in range(count):
-                system[a, b] = (apart[a] + apart[b] - distances[words[n, a], words[n, b]]) / 2
-            system[a, a] += ridge
-        for a in range(count):  # Gauss-Jordan: the system is positive definite, so it needs no pivoting
-            for b in range(count):
-                if b != a:
-                    factor = system[b, a] / system[a, a]
-                    weights[n, b] -= factor * weights[n, a]
-                    for c in range(a, count):
-                        system[b, c] -= factor * system[a, c]
-        total = np.float32(0)
-        for a in range(count):
-            weights[n, a] /= system[a, a]
-            total += weights[n, a]
-        for a in range(count):
-            weights[n, a] /= total
-    return weights
-
-
 def signed_root(values: np.ndarray) -> np.ndarray:
+    """The square root of each value's size, with its sign."""
     return np.copysign(np.sqrt(np.abs(values)), values)
 
 
-def _softmax(codes: Codes, sharpness: float = 1) -> np.ndarray:
-    return normalised(np.exp(np.maximum(sharpness * (codes.scores - codes.scores[:, :1]), -30)), 1)
+def _softmax(codes: Codes, sharpness: float = 1) -> Codes:
+    exponents = sharpness * (codes.scores - codes.scores[:, :1])
+    return Codes(codes.words, normalised(np.exp(np.maximum(exponents, -30)), 1))
 
 
 @stored("features.words", "words dimensions grids position balance")
@@ -109,6 +38,7 @@ class Words:
     """
 
     kernel: ClassVar[str] = "chi2"
+    dtype: ClassVar[type] = np.float32
 
     words: int = 600
     dimensions: int = 64
@@ -123,54 +53,69 @@ class Words:
             raise OptionError("words must be even: they come in mirror pairs")
 
     def design(self) -> Design:
+        """The vocabulary that this encoder needs."""
         return Design(self.words, self.dimensions, position=self.position)
 
     def mirror(self, vocabulary: Vocabulary) -> np.ndarray:
+        """How the vector changes when the image is mirrored."""
         return mirror.nested(pyramid_mirror(self.grids), vocabulary.word_mirror())
 
     def codes(self, projected: np.ndarray, vocabulary: Vocabulary) -> Codes:
         """Each descriptor's words, with their weights in place of scores."""
         # A symmetric patch, a blank one above all, ties between a word and its mirror image: each gets half.
-        words = vocabulary.codes(projected, 2, reach=1e-6).words
+        words = vocabulary.codes(projected, 2, reach=0.0).words
         return Codes(words, normalised((words >= 0).astype(np.float32), 1))
 
     def _pooled(self, codes: Codes, cells: Cells, maximum: bool = False) -> np.ndarray:
         out = np.zeros((cells.count, self.words), np.float32)
-        _pool_weights(codes.words, codes.scores, cells.index, cells.share, maximum, out)
+        pool_weights(codes.words, codes.scores, cells.index, cells.share, maximum, out)
         return out.ravel()
 
     def sums(self, projected: np.ndarray, codes: Codes, cells: Cells, vocabulary: Vocabulary) -> np.ndarray:
-        """What adds up over cells, before any normalising."""
+        """What adds up over cells, before any normalising: (cells·words,)."""
         return self._pooled(codes, cells)
 
     def pool(self, projected: np.ndarray, codes: Codes, cells: Cells, vocabulary: Vocabulary) -> np.ndarray:
+        """The normalised vector of these cells."""
         return normalised(self._pooled(codes, cells), 1)
 
+    def encode(self, picture: Picture, points: Points, projected: np.ndarray, vocabulary: Vocabulary) -> np.ndarray:
+        """The picture's vector, from its points."""
+        cells = pyramid_cells(picture.balanced(points.positions, self.balance), self.grids)
+        return self.pool(projected, self.codes(projected, vocabulary), cells, vocabulary)
 
-@stored("features.soft-words", "words dimensions grids position balance sharpness")
+
+@stored("features.soft-words", "words dimensions grids position balance sharpness neighbours")
 @dataclass(frozen=True)
 class SoftWords(Words):
-    """Each descriptor is shared among its five nearest words (localised soft assignment; Liu, Wang, Liu 2011)."""
+    """Each descriptor is shared among its nearest words (localised soft assignment; Liu, Wang, Liu 2011)."""
 
     sharpness: float = 15.0
+    neighbours: int = constant(5)
 
     def codes(self, projected: np.ndarray, vocabulary: Vocabulary) -> Codes:
-        codes = vocabulary.codes(projected, 5)
-        return Codes(codes.words, _softmax(codes, self.sharpness))
+        """Weights that fall as exp(−sharpness·distance²)."""
+        return _softmax(vocabulary.codes(projected, self.neighbours), self.sharpness)
 
 
-@stored("features.llc", "words dimensions grids position balance")
+@stored("features.llc", "words dimensions grids position balance neighbours ridge")
 @dataclass(frozen=True)
 class Llc(Words):
-    """Locality-constrained linear coding on five words, with max pooling (Wang et al. 2010)."""
+    """Locality-constrained linear coding, with max pooling (Wang et al. 2010)."""
 
     kernel: ClassVar[str] = "linear"
 
+    neighbours: int = constant(5)
+    ridge: float = constant(0.01)
+
     def codes(self, projected: np.ndarray, vocabulary: Vocabulary) -> Codes:
-        words = vocabulary.codes(projected, 5).words
-        return Codes(words, _reconstruct(projected, words, vocabulary.centres, vocabulary.word_distances))
+        """The weights that best rebuild each descriptor from its nearest words."""
+        words = vocabulary.codes(projected, self.neighbours).words
+        weights = reconstruction_weights(projected, words, vocabulary.centres, vocabulary.word_distances, self.ridge)
+        return Codes(words, weights)
 
     def pool(self, projected: np.ndarray, codes: Codes, cells: Cells, vocabulary: Vocabulary) -> np.ndarray:
+        """Each word's largest weight in each cell, at unit length."""
         return normalised(self._pooled(codes, cells, maximum=True))
 
 
@@ -180,47 +125,65 @@ class Vlad(Words):
     """Sums of residuals to the nearest word, rooted and normalised word by word (Jégou et al. 2010)."""
 
     kernel: ClassVar[str] = "linear"
+    dtype: ClassVar[type] = np.float16
 
     words: int = 64
     grids: tuple[int, ...] = (1, 2)
 
     def mirror(self, vocabulary: Vocabulary) -> np.ndarray:
+        """How the vector changes when the image is mirrored."""
         return mirror.nested(super().mirror(vocabulary), vocabulary.dimension_mirror())
 
     def sums(self, projected: np.ndarray, codes: Codes, cells: Cells, vocabulary: Vocabulary) -> np.ndarray:
-        centres, deviations = vocabulary.centres, vocabulary.deviations
-        scales, orders = (np.ones_like(centres), 1) if deviations is None else (1 / deviations, 2)
-        out = np.zeros((cells.count, self.words, orders * projected.shape[1]), np.float32)
-        _pool_residuals(projected, codes.words, codes.scores, cells.index, cells.share, centres, scales, out)
+        """Residuals, (cells, words, dimensions); for a mixture, the second order follows on the last axis."""
+        centres = vocabulary.centres
+        if vocabulary.deviations is None:
+            scales = np.ones_like(centres)
+            width = projected.shape[1]
+        else:
+            scales = 1 / vocabulary.deviations
+            width = 2 * projected.shape[1]
+        out = np.zeros((cells.count, self.words, width), np.float32)
+        pool_residuals(projected, codes.words, codes.scores, cells.index, cells.share, centres, scales, out)
         return out
 
     def pool(self, projected: np.ndarray, codes: Codes, cells: Cells, vocabulary: Vocabulary) -> np.ndarray:
+        """A vector of unit length: (cells·words·dimensions,)."""
         sums = signed_root(self.sums(projected, codes, cells, vocabulary))
         return normalised(normalised(sums).ravel())
 
 
-@stored("features.fisher", "words dimensions grids position balance")
+@stored("features.fisher", "words dimensions grids position balance neighbours reach damping")
 @dataclass(frozen=True)
 class Fisher(Vlad):
     """Improved Fisher vectors (Perronnin, Sánchez, Mensink 2010), normalised cell by cell.
 
-    Each word's part is first divided by its length to the power 0.7, so that repeated texture cannot dominate.
+    A descriptor feeds at most `neighbours` words, whose log posteriors lie within `reach` of the best. Each word's
+    part is divided by its length to the power `damping`, so that repeated texture cannot dominate.
     """
 
+    neighbours: int = constant(4)
+    reach: float = constant(5.0)
+    damping: float = constant(0.7)
+
     def design(self) -> Design:
+        """A Gaussian mixture."""
         return Design(self.words, self.dimensions, mixture=True, position=self.position)
 
     def mirror(self, vocabulary: Vocabulary) -> np.ndarray:
+        """How the vector changes when the image is mirrored."""
         orders = mirror.joined(vocabulary.dimension_mirror(), mirror.identity(len(vocabulary.signs)))
         return mirror.nested(Words.mirror(self, vocabulary), orders)
 
     def codes(self, projected: np.ndarray, vocabulary: Vocabulary) -> Codes:
-        codes = vocabulary.codes(projected, 4, reach=5.0)
-        return Codes(codes.words, _softmax(codes))
+        """The posteriors of each descriptor's likeliest words."""
+        return _softmax(vocabulary.codes(projected, self.neighbours, self.reach))
 
     def pool(self, projected: np.ndarray, codes: Codes, cells: Cells, vocabulary: Vocabulary) -> np.ndarray:
+        """A vector of unit length: (cells·words·2·dimensions,)."""
         sums = signed_root(self.sums(projected, codes, cells, vocabulary))
-        sums *= (np.einsum("ijk,ijk->ij", sums, sums)[..., None] + np.float32(1e-9)) ** -0.35
+        squares = np.einsum("ijk,ijk->ij", sums, sums)
+        sums *= (squares[..., None] + np.float32(1e-9)) ** (-self.damping / 2)
         return normalised(sums.reshape(cells.count, -1)).ravel() / np.float32(cells.count**0.5)
 
 
@@ -230,18 +193,21 @@ class PointSet:
     """The descriptors themselves, end to end, at `points` places spread along the edges; for the matching kernel."""
 
     kernel: ClassVar[str] = "matching"
+    dtype: ClassVar[type] = np.float16
 
     points: int = 128
     dimensions: int = 44
     position: float = 0.0
 
     def design(self) -> Design:
-        return Design(2, self.dimensions, position=self.position)  # only the projection is used
+        """Only the vocabulary's projection is used."""
+        return Design(2, self.dimensions, position=self.position)
 
     def mirror(self, vocabulary: Vocabulary) -> None:
         """Matching against mirror images too would double the cost of the dearest kernel."""
 
-    def choose(self, found: Points, vocabulary: Vocabulary) -> np.ndarray:
-        strength = np.ones(len(found.values)) if found.strength is None else found.strength.astype(float) ** 2 + 1e-12
-        marks = (np.arange(self.points) + 0.5) / self.points * strength.sum()
-        return vocabulary.project(found.take(np.searchsorted(np.cumsum(strength), marks))).ravel()
+    def encode(self, picture: Picture, points: Points, projected: np.ndarray, vocabulary: Vocabulary) -> np.ndarray:
+        """Points drawn evenly by their squared edge strength: (points·dimensions,)."""
+        weights = np.ones(len(projected)) if points.strength is None else points.strength.astype(float) ** 2 + 1e-12
+        marks = (np.arange(self.points) + 0.5) / self.points * weights.sum()
+        return projected[np.searchsorted(np.cumsum(weights), marks)].ravel()

@@ -1,5 +1,10 @@
-"""Turns images into named channels. Channels that share a descriptor, a vocabulary or a network compute it once."""
+"""Turns images into named channels. Channels that share a descriptor, a vocabulary or a network compute it once.
 
+A descriptor of the whole image has `describe(picture)` and names its usual `kernel`. A local one has `points(picture)`,
+and an encoder turns those into a vector. Both have `mirror()`.
+"""
+
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -8,15 +13,19 @@ from typing import Any, TypeVar
 import numpy as np
 from PIL import Image
 
-from mklseg.features import encoders, whole
+from mklseg.features import encoders
+from mklseg.features.constants import settings_of
 from mklseg.features.geometric_blur import GeometricBlur
+from mklseg.features.gist import Gist
+from mklseg.features.histograms import Colour, Phog, Texture
 from mklseg.features.hog import Hog
 from mklseg.features.networks.descriptor import Network, NetworkChannels
 from mklseg.features.picture import Picture, Points
-from mklseg.features.pyramid import pyramid_cells
 from mklseg.features.sift import ColourPatches, Sift
 from mklseg.features.similarity import SelfSimilarity
-from mklseg.features.vocabulary import Vocabulary, fit_vocabulary
+from mklseg.features.thumbnail import Thumbnail
+from mklseg.features.vocabulary import Design, Vocabulary
+from mklseg.features.vocabulary_fitting import fit_vocabulary
 from mklseg.support.stored import stored
 from mklseg.support.threads import each, imap
 
@@ -27,12 +36,12 @@ DESCRIPTORS: dict[str, type] = {
     "colour-patches": ColourPatches,
     "self-similarity": SelfSimilarity,
     "geometric-blur": GeometricBlur,
-    "phog": whole.Phog,
+    "phog": Phog,
     "hog": Hog,
-    "colour": whole.Colour,
-    "texture": whole.Texture,
-    "gist": whole.Gist,
-    "thumbnail": whole.Thumbnail,
+    "colour": Colour,
+    "texture": Texture,
+    "gist": Gist,
+    "thumbnail": Thumbnail,
     "network": Network,
 }
 ENCODINGS: dict[str, type] = {
@@ -58,6 +67,10 @@ class Sizing:
     enlarge: bool = True
     margin: float = 0.0
 
+    def picture(self, image: Image.Image) -> Picture:
+        """The image at this size."""
+        return Picture(image, self.size, self.enlarge)
+
 
 @stored("features.recipe", "descriptor encoder sizing")
 @dataclass(frozen=True)
@@ -69,14 +82,18 @@ class Recipe:
     sizing: Sizing = field(default_factory=Sizing)
 
     @property
-    def vocabulary_key(self) -> tuple[Any, ...]:
+    def vocabulary_key(self) -> tuple[Any, Design, Sizing]:
         """Recipes with equal keys can share a vocabulary."""
         return self.descriptor, self.encoder.design(), self.sizing
 
     @property
     def dtype(self) -> type:
-        """Long dense vectors are stored in half precision."""
-        return np.float16 if isinstance(self.encoder, encoders.Vlad | encoders.PointSet) else np.float32
+        """The precision that the channel is stored in."""
+        return self.encoder.dtype if self.encoder else np.float32
+
+    def settings(self) -> dict[str, Any]:
+        """The keys of the channel's table that make this descriptor and encoder again."""
+        return settings_of(self.descriptor) | (settings_of(self.encoder) if self.encoder else {})
 
 
 @stored("features.extractor", "recipes vocabularies")
@@ -94,6 +111,7 @@ class Extractor:
 
     @property
     def sizing(self) -> Sizing:
+        """The sizing that all recipes share."""
         return next(iter(self.recipes.values())).sizing
 
     @property
@@ -103,28 +121,30 @@ class Extractor:
         return {name: descriptor for name, descriptor in descriptors.items() if isinstance(descriptor, Network)}
 
     def only(self, names: Iterable[str]) -> "Extractor":
+        """The extractor of these channels alone."""
         return replace(self, recipes={name: self.recipes[name] for name in names})
 
     def mirror(self, name: str) -> np.ndarray | None:
+        """How a channel's vector changes when the image is mirrored, if a reordering can say."""
         recipe = self.recipes[name]
         return recipe.encoder.mirror(self.vocabularies[name]) if recipe.encoder else recipe.descriptor.mirror()
 
-    def _picture(self, image: Image.Image) -> Picture:
-        return Picture(image, self.sizing.size, self.sizing.enlarge)
-
     def _hand_made(self, picture: Picture) -> dict[str, np.ndarray]:
-        points = cache(lambda descriptor: descriptor.points(picture))
-        projected = cache(lambda descriptor, vocabulary: vocabulary.project(points(descriptor)))
+        @cache
+        def points(descriptor: Any) -> Points:
+            return descriptor.points(picture)
+
+        @cache
+        def projected(descriptor: Any, vocabulary: Vocabulary) -> np.ndarray:
+            return vocabulary.project(points(descriptor))
+
         vectors = {}
         for name, recipe in self.recipes.items():
-            descriptor, encoder = recipe.descriptor, recipe.encoder
-            if isinstance(encoder, encoders.PointSet):
-                vectors[name] = encoder.choose(points(descriptor), self.vocabularies[name])
-            elif encoder:
+            descriptor = recipe.descriptor
+            if recipe.encoder:
                 vocabulary = self.vocabularies[name]
                 values = projected(descriptor, vocabulary)
-                cells = pyramid_cells(picture.balanced(points(descriptor).positions, encoder.balance), encoder.grids)
-                vectors[name] = encoder.pool(values, encoder.codes(values, vocabulary), cells, vocabulary)
+                vectors[name] = recipe.encoder.encode(picture, points(descriptor), values, vocabulary)
             elif not isinstance(descriptor, Network):
                 vectors[name] = descriptor.describe(picture)
         return {name: vector.astype(self.recipes[name].dtype) for name, vector in vectors.items()}
@@ -135,27 +155,43 @@ class Extractor:
 
         def describe_one(item: T) -> dict[str, np.ndarray]:
             image = load(item)
-            return self._hand_made(self._picture(image)) | networks.describe(image)
+            return self._hand_made(self.sizing.picture(image)) | networks.describe(image)
 
         yield from imap(describe_one, items)
 
-    def fitted(self, items: list[T], load: Callable[[T], Image.Image], seed: int = 0) -> "Extractor":
-        """Learn the vocabularies that are still missing from these images."""
-        missing = {name: r for name, r in self.recipes.items() if r.encoder and name not in self.vocabularies}
-        descriptors = list(dict.fromkeys(recipe.descriptor for recipe in missing.values()))
+    def _samples(
+        self, descriptors: list[Any], items: list[T], load: Callable[[T], Image.Image], seed: int
+    ) -> dict[Any, Points]:
+        """For each local descriptor, the same number of random points from every image."""
+        count = math.ceil(_SAMPLE / len(items))
 
         def sample(index: int) -> list[Points]:
-            picture, rng = self._picture(load(items[index])), np.random.default_rng([seed, index])
+            picture = self.sizing.picture(load(items[index]))
+            rng = np.random.default_rng([seed, index])
             found = (descriptor.points(picture) for descriptor in descriptors)
-            return [points.take(rng.permutation(len(points.values))[: -(-_SAMPLE // len(items))]) for points in found]
+            return [points.take(rng.permutation(len(points.values))[:count]) for points in found]
 
-        samples = each(sample, range(len(items) if missing else 0))
+        by_descriptor = zip(*each(sample, range(len(items))), strict=True)
+        return {
+            descriptor: Points(
+                np.vstack([part.values for part in parts]), np.vstack([part.positions for part in parts])
+            )
+            for descriptor, parts in zip(descriptors, by_descriptor, strict=True)
+        }
+
+    def fitted(self, items: list[T], load: Callable[[T], Image.Image], seed: int = 0) -> "Extractor":
+        """Learn the vocabularies that are still missing from these images."""
+        missing = {
+            name: recipe for name, recipe in self.recipes.items() if recipe.encoder and name not in self.vocabularies
+        }
+        if not missing:
+            return self
+        descriptors = list(dict.fromkeys(recipe.descriptor for recipe in missing.values()))
+        samples = self._samples(descriptors, items, load, seed)
 
         @cache
-        def learn(key: tuple[Any, ...]) -> Vocabulary:
-            parts = [found[descriptors.index(key[0])] for found in samples]
-            joined = Points(np.concatenate([p.values for p in parts]), np.concatenate([p.positions for p in parts]))
-            return fit_vocabulary(joined, key[0].mirror(), key[1], seed)
+        def learn(descriptor: Any, design: Design) -> Vocabulary:
+            return fit_vocabulary(samples[descriptor], descriptor.mirror(), design, seed)
 
-        learned = {name: learn(recipe.vocabulary_key) for name, recipe in missing.items()}
+        learned = {name: learn(recipe.descriptor, recipe.encoder.design()) for name, recipe in missing.items()}
         return replace(self, vocabularies={**self.vocabularies, **learned})

@@ -7,8 +7,8 @@ from mklseg.support.compiled import vectorised
 
 def gaussian(sigma: float) -> np.ndarray:
     """Taps that sum to 1, out to three deviations."""
-    reach = np.arange(-int(3 * sigma + 0.5), int(3 * sigma + 0.5) + 1)
-    taps = np.exp(-0.5 * (reach / max(sigma, 1e-3)) ** 2)
+    reach = int(3 * sigma + 0.5)
+    taps = np.exp(-0.5 * (np.arange(-reach, reach + 1) / max(sigma, 1e-3)) ** 2)
     return (taps / taps.sum()).astype(np.float32)
 
 
@@ -20,16 +20,21 @@ def triangle(size: int) -> np.ndarray:
 @vectorised
 def _weigh_rows(source: np.ndarray, centre: int, taps: np.ndarray, out: np.ndarray) -> None:
     """A weighted sum of the rows around `centre`. The taps are symmetric, and the border repeats."""
-    reach, last = len(taps) // 2, len(source) - 1
-    middle, weight = source[min(max(centre, 0), last)], taps[reach]
+    reach = len(taps) // 2
+    last = len(source) - 1
+    middle = source[min(max(centre, 0), last)]
+    weight = taps[reach]
     for i in range(len(out)):
         out[i] = weight * middle[i]
-    for t in range(1, reach + 1, 2):
-        near, far = taps[reach + t], taps[reach + t + 1] if t < reach else np.float32(0)
-        a, b = source[min(max(centre - t, 0), last)], source[min(max(centre + t, 0), last)]
-        c, d = source[min(max(centre - t - 1, 0), last)], source[min(max(centre + t + 1, 0), last)]
+    for t in range(1, reach + 1, 2):  # two taps at a time halve the passes over `out`
+        near = taps[reach + t]
+        far = taps[reach + t + 1] if t < reach else np.float32(0)
+        near_above = source[min(max(centre - t, 0), last)]
+        near_below = source[min(max(centre + t, 0), last)]
+        far_above = source[min(max(centre - t - 1, 0), last)]
+        far_below = source[min(max(centre + t + 1, 0), last)]
         for i in range(len(out)):
-            out[i] += near * (a[i] + b[i]) + far * (c[i] + d[i])
+            out[i] += near * (near_above[i] + near_below[i]) + far * (far_above[i] + far_below[i])
 
 
 @vectorised
@@ -66,10 +71,12 @@ def _blur(image: np.ndarray, taps: np.ndarray) -> np.ndarray:
     for y in range(height):
         _weigh_rows(image, y, taps, line[reach : reach + width])
         for t in range(reach):
-            line[t], line[reach + width + t] = line[reach], line[reach + width - 1]
+            line[t] = line[reach]
+            line[reach + width + t] = line[reach + width - 1]
         target = out[y]
         for t in range(len(taps)):
-            shifted, weight = line[t:], taps[t]
+            shifted = line[t:]
+            weight = taps[t]
             for x in range(width):
                 target[x] += weight * shifted[x]
     return out
@@ -83,7 +90,8 @@ def blur(image: np.ndarray, sigma: float) -> np.ndarray:
 @vectorised
 def _turns(dy: np.float32, dx: np.float32) -> np.float32:
     """atan2 in turns, in [0, 1], within 3e-4: a polynomial, so that loops over it vectorise."""
-    across, down = abs(dx), abs(dy)
+    across = abs(dx)
+    down = abs(dy)
     ratio = min(across, down) / (max(across, down) + np.float32(1e-20))
     turn = ratio * (np.float32(0.125) + (np.float32(1) - ratio) * (np.float32(0.03895) + np.float32(0.01055) * ratio))
     turn = np.float32(0.25) - turn if down > across else turn
@@ -99,31 +107,42 @@ def orientation_planes(image: np.ndarray, bins: int, folds: int) -> np.ndarray:
     """
     height, width = image.shape
     planes = np.empty((height, width, bins), np.float32)
-    dx, lower, upper = np.empty(width, np.float32), np.empty(width, np.float32), np.empty(width, np.float32)
-    first, second = np.empty(width, np.uint32), np.empty(width, np.uint32)
-    count, scale = np.int32(bins), np.float32(bins * folds)
+    dx = np.empty(width, np.float32)
+    lower_shares = np.empty(width, np.float32)
+    upper_shares = np.empty(width, np.float32)
+    lower_bins = np.empty(width, np.uint32)
+    upper_bins = np.empty(width, np.uint32)
+    count = np.int32(bins)
+    bins_a_turn = np.float32(bins * folds)
     for y in range(height):
-        row, above, below = image[y], image[max(y - 1, 0)], image[min(y + 1, height - 1)]
-        half = np.float32(0.5 if 0 < y < height - 1 else 1)
-        ahead, inner = row[2:], dx[1:]
+        row = image[y]
+        ahead = row[2:]
+        inner = dx[1:]
         for x in range(width - 2):
             inner[x] = np.float32(0.5) * (ahead[x] - row[x])
-        dx[0], dx[width - 1] = row[1] - row[0], row[width - 1] - row[width - 2]
+        dx[0] = row[1] - row[0]
+        dx[width - 1] = row[width - 1] - row[width - 2]
+
+        above = image[max(y - 1, 0)]
+        below = image[min(y + 1, height - 1)]
+        half = np.float32(0.5 if 0 < y < height - 1 else 1)
         for x in range(width):
             dy = half * (below[x] - above[x])
             magnitude = np.sqrt(dx[x] * dx[x] + dy * dy)
-            place = _turns(dy, dx[x]) * scale
+            place = _turns(dy, dx[x]) * bins_a_turn
             k = np.int32(place)
-            upper[x] = magnitude * (place - np.float32(k))
-            lower[x] = magnitude - upper[x]
+            upper_shares[x] = magnitude * (place - np.float32(k))
+            lower_shares[x] = magnitude - upper_shares[x]
+            k = np.int32(k - count) if k >= count else k  # twice, in place of %, which does not vectorise
             k = np.int32(k - count) if k >= count else k
-            k = np.int32(k - count) if k >= count else k
-            first[x], second[x] = k, 0 if k + 1 == count else k + 1
+            lower_bins[x] = k
+            upper_bins[x] = 0 if k + 1 == count else k + 1
+
         target = planes[y]
         flat = target.reshape(-1)
         for i in range(len(flat)):
             flat[i] = 0
         for x in range(width):
-            target[x, first[x]] = lower[x]
-            target[x, second[x]] = upper[x]
+            target[x, lower_bins[x]] = lower_shares[x]
+            target[x, upper_bins[x]] = upper_shares[x]
     return planes

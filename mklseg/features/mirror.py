@@ -22,14 +22,17 @@ def reflect(values: np.ndarray, mirror: np.ndarray, dtype: np.dtype | None = Non
 
 def nested(outer: np.ndarray, inner: np.ndarray) -> np.ndarray:
     """The mirror of a table, flattened, whose rows mirror by `outer` and whose columns by `inner`."""
-    outer, inner = outer.reshape(-1, 1), inner.ravel()
-    return (np.sign(outer) * np.sign(inner) * ((np.abs(outer) - 1) * len(inner) + np.abs(inner))).ravel()
+    outer = outer.reshape(-1, 1)
+    inner = inner.ravel()
+    places = (np.abs(outer) - 1) * len(inner) + np.abs(inner)
+    return (np.sign(outer) * np.sign(inner) * places).ravel()
 
 
 def joined(*parts: np.ndarray) -> np.ndarray:
     """The mirror of vectors laid end to end."""
     starts = np.cumsum([0] + [part.size for part in parts[:-1]])
-    return np.concatenate([(p + np.sign(p) * s).ravel() for p, s in zip(parts, starts, strict=True)]).astype(np.int32)
+    shifted = [(part + np.sign(part) * start).ravel() for part, start in zip(parts, starts, strict=True)]
+    return np.concatenate(shifted).astype(np.int32)
 
 
 def angles(count: int, degrees: int = 360) -> np.ndarray:

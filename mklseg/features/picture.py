@@ -22,11 +22,12 @@ class Picture:
 
     @cached_property
     def image(self) -> Image.Image:
-        width, height = self.source.size
-        scale = self.size / (width * height) ** 0.5
-        scale = scale if self.enlarge else min(scale, 1)
+        """The resized image."""
+        scale = self.size / (self.source.width * self.source.height) ** 0.5
+        if not self.enlarge:
+            scale = min(scale, 1)
+        sides = [max(min(side * scale, 4 * self.size), SHORTEST_SIDE) for side in self.source.size]
         # Sides of 4k + 1 let a grid with even steps mirror exactly, at full and at half resolution.
-        sides = (max(min(side * scale, 4 * self.size), SHORTEST_SIDE) for side in (width, height))
         width, height = (4 * round(side / 4) + 1 for side in sides)
         return self.source.resize((width, height), Image.Resampling.BICUBIC, reducing_gap=3)
 
@@ -73,13 +74,19 @@ def crop(image: Image.Image, box: Sequence[float] | np.ndarray, margin: float = 
     """The pixels in a box that has grown by `margin` of its size. Where it overhangs the image, the border repeats."""
     width, height = image.size
     grown = np.add(box, margin * np.subtract(box, np.roll(box, 2)))
-    x0, y0, x1, y1 = np.clip(np.rint(grown), (-width, -height) * 2, (2 * width, 2 * height) * 2).astype(int).tolist()
-    x1, y1 = max(x1, x0 + 1), max(y1, y0 + 1)
-    left, top = min(max(x0, 0), width - 1), min(max(y0, 0), height - 1)
-    inside = image.crop((left, top, max(min(x1, width), left + 1), max(min(y1, height), top + 1)))
+    limits = np.array([width, height, width, height])
+    x0, y0, x1, y1 = np.clip(np.rint(grown), -limits, 2 * limits).astype(int).tolist()
+    x1 = max(x1, x0 + 1)
+    y1 = max(y1, y0 + 1)
+    left = min(max(x0, 0), width - 1)
+    top = min(max(y0, 0), height - 1)
+    right = max(min(x1, width), left + 1)
+    bottom = max(min(y1, height), top + 1)
+    inside = image.crop((left, top, right, bottom))
     if inside.size == (x1 - x0, y1 - y0):
         return inside
-    rows, columns = np.arange(y0, y1) - top, np.arange(x0, x1) - left
+    rows = np.arange(y0, y1) - top
+    columns = np.arange(x0, x1) - left
     return Image.fromarray(np.asarray(inside).take(rows, 0, mode="clip").take(columns, 1, mode="clip"))
 
 
@@ -97,6 +104,7 @@ class Points:
     strength: np.ndarray | None = None  # of the edge at each point, where the descriptor knows it
 
     def take(self, rows: np.ndarray) -> "Points":
+        """These points alone, without their strengths."""
         return Points(self.values[rows], self.positions[rows])
 
 

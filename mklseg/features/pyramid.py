@@ -47,14 +47,16 @@ def _cells(positions: np.ndarray, grids: np.ndarray) -> tuple[np.ndarray, np.nda
     index = np.zeros((len(positions), 4 * len(grids)), np.uint32)
     share = np.zeros(index.shape, np.float32)
     for n in range(len(positions)):
-        start = used = 0
+        start = 0
+        used = 0
         for grid in grids:
             left, right, across = _between(positions[n, 0], grid)
             top, bottom, down = _between(positions[n, 1], grid)
             for row, tall in ((top, 1 - down), (bottom, down)):
                 for column, wide in ((left, 1 - across), (right, across)):
                     if tall * wide > 1e-4:
-                        index[n, used], share[n, used] = start + row * grid + column, tall * wide
+                        index[n, used] = start + row * grid + column
+                        share[n, used] = tall * wide
                         used += 1
             start += grid * grid
     return index, share
@@ -62,7 +64,8 @@ def _cells(positions: np.ndarray, grids: np.ndarray) -> tuple[np.ndarray, np.nda
 
 def pyramid_cells(positions: np.ndarray, grids: tuple[int, ...]) -> Cells:
     """Place points in the cells of square grids, numbered level by level and row by row."""
-    return Cells(sum(grid * grid for grid in grids), *_cells(positions, np.array(grids)))
+    index, share = _cells(positions, np.array(grids))
+    return Cells(sum(grid * grid for grid in grids), index, share)
 
 
 def pyramid_mirror(grids: tuple[int, ...]) -> np.ndarray:

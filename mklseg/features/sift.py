@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from mklseg.features import mirror
+from mklseg.features.constants import constant
 from mklseg.features.filters import blur, orientation_planes, pool, triangle
 from mklseg.features.picture import Picture, Points, centred_grid, grid_positions
 from mklseg.support.compiled import vectorised
@@ -37,24 +38,27 @@ def _gather(pooled: np.ndarray, rows: np.ndarray, columns: np.ndarray, out: np.n
             target = out[r * len(columns) + c, start:]
             for i in range(4):
                 for j in range(4):
-                    y, x = rows[r, i], columns[c, j]
+                    y = rows[r, i]
+                    x = columns[c, j]
                     for k in range(8):
                         target[32 * i + 8 * j + k] = pooled[y, x, k]
 
 
 @vectorised
-def _normalise(values: np.ndarray, window: np.ndarray, contrast: float, root: bool) -> None:
+def _normalise(values: np.ndarray, window: np.ndarray, contrast: float, clip: float, root: bool) -> None:
     """Window, scale to unit length, clip and scale again. Descriptors fainter than `contrast` become zero."""
-    clip = np.float32(0.2 * np.sqrt(128 / len(window)))
+    largest_share = np.float32(clip * np.sqrt(128 / len(window)))
     for n in range(len(values)):
         row = values[n]
-        mass = square = np.float32(0)
+        mass = np.float32(0)
+        square = np.float32(0)
         for k in range(len(row)):
             row[k] *= window[k]
             mass += row[k]
             square += row[k] * row[k]
-        limit = clip * np.sqrt(square) if mass > 9 * contrast else np.float32(0)
-        mass = square = np.float32(1e-30)
+        limit = largest_share * np.sqrt(square) if mass > 9 * contrast else np.float32(0)
+        mass = np.float32(1e-30)
+        square = np.float32(1e-30)
         for k in range(len(row)):
             row[k] = min(row[k], limit)
             mass += row[k]
@@ -71,7 +75,8 @@ def _normalise(values: np.ndarray, window: np.ndarray, contrast: float, root: bo
 
 def _window() -> np.ndarray:
     """The mean, over each cell, of a Gaussian 1.5 cells wide."""
-    side = np.exp(-0.5 * ((np.arange(4)[:, None] - 1.5 + np.linspace(-1, 1, 17)[1:-1]) / 1.5) ** 2).mean(1)
+    places = np.arange(4)[:, None] - 1.5 + np.linspace(-1, 1, 17)[1:-1]
+    side = np.exp(-0.5 * (places / 1.5) ** 2).mean(1)
     return np.repeat(np.outer(side, side), 8).astype(np.float32)
 
 
@@ -80,17 +85,20 @@ _WINDOW = _window()
 
 def patch_grid(shape: tuple[int, ...], sizes: tuple[int, ...], step: int, spread: bool) -> list[tuple[_Axis, _Axis]]:
     """The rows and columns of 4×4-cell patches at each size. With `spread`, larger patches lie further apart."""
-    steps = [2 * max(round(step * (size / sizes[0]) ** 0.5 / 2), 1) if spread else step for size in sizes]
-    return [(_axis(shape[0], size, s), _axis(shape[1], size, s)) for size, s in zip(sizes, steps, strict=True)]
+    grids = []
+    for size in sizes:
+        own_step = 2 * max(round(step * (size / sizes[0]) ** 0.5 / 2), 1) if spread else step
+        grids.append((_axis(shape[0], size, own_step), _axis(shape[1], size, own_step)))
+    return grids
 
 
-@stored("features.sift", "sizes step spread root contrast colour")
+@stored("features.sift", "sizes step spread root contrast colour clip")
 @dataclass(frozen=True)
 class Sift:
     """Descriptors of 4×4 cells, each `size` pixels wide, every `step` pixels.
 
     `root` takes square roots of the l1-normalised values (Arandjelović, Zisserman 2012). `colour` joins the
-    descriptors of three planes and normalises them together.
+    descriptors of three planes and normalises them together. No value may exceed `clip` of a descriptor's length.
     """
 
     sizes: tuple[int, ...] = (4, 6, 8, 10)
@@ -99,12 +107,15 @@ class Sift:
     root: bool = True
     contrast: float = 0.005
     colour: Literal["grey", "opponent", "hsv"] = "grey"
+    clip: float = constant(0.2)
 
     def mirror(self) -> np.ndarray:
+        """How a descriptor changes when the image is mirrored."""
         one = mirror.nested(mirror.cells(4, 4), mirror.angles(8))
         return one if self.colour == "grey" else mirror.joined(one, one, one)
 
     def points(self, picture: Picture) -> Points:
+        """Descriptors of all sizes: (points, 128), or (points, 384) in colour."""
         return self.of_planes(picture.grey[None] if self.colour == "grey" else getattr(picture, self.colour))
 
     def of_planes(self, planes: np.ndarray) -> Points:
@@ -118,7 +129,7 @@ class Sift:
                 oriented = orientation_planes(blur(plane, size / 6), 8, 1)
                 pooled = pool(oriented, rows.pixels, columns.pixels, triangle(size))
                 _gather(pooled, rows.cells, columns.cells, part, 128 * index)
-            _normalise(part, np.tile(_WINDOW, len(planes)), self.contrast, self.root)
+            _normalise(part, np.tile(_WINDOW, len(planes)), self.contrast, self.clip, self.root)
         return Points(values, np.concatenate(positions))
 
 
@@ -131,9 +142,11 @@ class ColourPatches:
     step: int = 6
 
     def mirror(self) -> np.ndarray:
+        """How a descriptor changes when the image is mirrored."""
         return mirror.nested(mirror.cells(4, 4), mirror.identity(6))
 
     def points(self, picture: Picture) -> Points:
+        """Descriptors of all sizes: (points, 96)."""
         planes = np.stack([*picture.opponent, *picture.opponent**2], axis=-1)
         grids = patch_grid(planes.shape, self.sizes, self.step, spread=False)
         values = []

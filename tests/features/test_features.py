@@ -12,7 +12,8 @@ from mklseg.features.mirror import reflect
 from mklseg.features.picture import Picture
 from mklseg.features.pyramid import pyramid_cells
 from mklseg.features.sift import Sift
-from mklseg.features.vocabulary import Design, fit_vocabulary
+from mklseg.features.vocabulary import Design
+from mklseg.features.vocabulary_fitting import fit_vocabulary
 
 RECIPES = {
     name: Recipe(kind(), encoders.Fisher(4, 8, balance=0.5) if hasattr(kind, "points") else None)

@@ -105,6 +105,11 @@ class Backbone:
             precision=self.precision or "int8",
         )
 
+    @property
+    def depth(self) -> int:
+        """The number of the network's last layer."""
+        return self.runner().depth
+
     def runner(self) -> Runner:
         """The loaded network, which the whole process shares."""
         with _loading:

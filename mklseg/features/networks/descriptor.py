@@ -115,7 +115,7 @@ class NetworkChannels:
 
     def activations(self, image: Image.Image) -> dict[str, Activations]:
         """What each channel's pass gives for an RGB image."""
-        found = {}
+        found: dict[str, Activations] = {}
         for one_pass in self._passes:
             found |= dict.fromkeys(one_pass.channels, one_pass.run(image))
         return found

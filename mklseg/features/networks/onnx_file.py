@@ -38,8 +38,10 @@ class OnnxFile:
         self._batch = shape[0] if isinstance(shape[0], int) else 1
         self._preprocessing = Preprocessing(self._name, checkpoint.preprocessor or self._usual_settings())
         noise = self.framed(Image.fromarray(np.random.default_rng(0).integers(256, size=(224, 224, 3), dtype=np.uint8)))
-        if not all(map(np.array_equal, self._outputs(noise).values(), self._outputs(noise).values())):
+        outputs = self._outputs(noise)
+        if not all(map(np.array_equal, outputs.values(), self._outputs(noise).values())):
             raise DataError(f"{self._name}: gives one image different outputs; export it without dropout or masking")
+        self.depth = sum(value.ndim > 1 for value in outputs.values()) or len(outputs)
 
     def _usual_settings(self) -> dict[str, object]:
         width, height = self._fixed_size or (224, 224)
@@ -84,7 +86,7 @@ class OnnxFile:
         vectors = [value for value in outputs.values() if value.ndim == 1]
         states = [value for value in outputs.values() if value.ndim > 1] or vectors
         found = {
-            layer: self._layer(states[layer_number(self._name, layer, len(states)) - 1], pixels.shape)
+            layer: self._layer(states[layer_number(self._name, layer, self.depth) - 1], pixels.shape)
             for layer in layers
         }
         embeddings = [outputs[name].ravel() for name in _EMBEDDING_NAMES if name in outputs] + vectors

@@ -62,8 +62,8 @@ class Preprocessing:
         settings = self.settings
         resample = Image.Resampling(settings.get("resample", Image.Resampling.BILINEAR))
         if "max_num_patches" in settings:
-            size = _size_for_patches(image.size, settings["patch_size"], settings["max_num_patches"])
-            return image.resize(size, resample)
+            whole_patches = _size_for_patches(image.size, settings["patch_size"], settings["max_num_patches"])
+            return image.resize(whole_patches, resample)
         size = settings.get("size", 224)
         if isinstance(size, int) and (settings.get("do_center_crop") or "crop_pct" in settings):
             size = {"shortest_edge": size}

@@ -37,6 +37,10 @@ class Runner(Protocol):
     def patch(self) -> int:
         """The pixels between neighbouring places of its maps."""
 
+    @property
+    def depth(self) -> int:
+        """The number of its last layer."""
+
     def framed(self, image: Image.Image) -> np.ndarray:
         """The input, (height, width, 3), that the model's own preprocessing makes of an RGB image."""
 

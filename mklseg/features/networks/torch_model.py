@@ -13,7 +13,7 @@ from PIL import Image
 from mklseg.features.networks.checkpoints import Checkpoint
 from mklseg.features.networks.families import architecture_of
 from mklseg.features.networks.preprocessing import Preprocessing
-from mklseg.features.networks.runners import Activations, foreign_layer, layer_number
+from mklseg.features.networks.runners import LAST, Activations, Layer, foreign_layer, layer_number
 from mklseg.support.errors import DataError, OptionError, some
 
 
@@ -116,27 +116,34 @@ class TorchModel:
         pooled = getattr(result, "pooler_output", None) if self._has_pooler else None
         return pooled if pooled is None or self._projection is None else self._projection(pooled)
 
-    def run(self, pixels: np.ndarray, layers: Collection[int]) -> Activations:
+    def _forward(self, pixels: np.ndarray) -> tuple[list[Any], Any]:
+        """The hidden states from the embedding layer on, and the model's own pooling of them, if it has one."""
         import torch
 
         batch = torch.from_numpy(pixels).permute(2, 0, 1)[None].to(self._device)
         with torch.inference_mode():
             try:
                 result = self._model(pixel_values=batch, output_hidden_states=True, **self._options)
-                states = [*result.hidden_states[:-1], result.last_hidden_state]
+                return [*result.hidden_states[:-1], result.last_hidden_state], self._embedding(result)
             except (ValueError, RuntimeError, TypeError, AttributeError) as error:
                 raise DataError(
                     f"{self._name}: fails on an image of {pixels.shape[1]}×{pixels.shape[0]} ({_first_line(error)}); "
                     "set `side` in the config, or choose another model"
                 ) from None
-            embedding = self._embedding(result)
-        depth = len(states) - 1
-        numbers = {layer: layer_number(self._name, layer, depth) for layer in layers}
-        found = {
-            number: foreign_layer(self._name, states[number][0].cpu().numpy(), pixels.shape)
-            for number in {*numbers.values(), depth}
-        }
-        return Activations(
-            {layer: found[number] for layer, number in numbers.items()},
-            found[depth].token if embedding is None else embedding.cpu().numpy().ravel(),
-        )
+
+    @cached_property
+    def depth(self) -> int:
+        side = getattr(self._model.config, "image_size", None)
+        side = side if isinstance(side, int) else 224
+        states, _ = self._forward(np.zeros((side, side, 3), np.float32))
+        return len(states) - 1
+
+    def run(self, pixels: np.ndarray, layers: Collection[int]) -> Activations:
+        states, embedding = self._forward(pixels)
+
+        def read(layer: int) -> Layer:
+            state = states[layer_number(self._name, layer, len(states) - 1)]
+            return foreign_layer(self._name, state[0].cpu().numpy(), pixels.shape)
+
+        found = {layer: read(layer) for layer in layers}
+        return Activations(found, read(LAST).token if embedding is None else embedding.cpu().numpy().ravel())

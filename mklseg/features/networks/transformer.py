@@ -43,6 +43,7 @@ class VisionTransformer:
 
     def __init__(self, checkpoint: Checkpoint, architecture: Architecture, quantised: bool) -> None:
         self.patch = architecture.patch
+        self.depth = architecture.depth
         self._checkpoint = checkpoint
         self._architecture = architecture
         self._quantised = quantised and architecture.width >= _NARROWEST_QUANTISED
@@ -92,7 +93,7 @@ class VisionTransformer:
 
     def run(self, pixels: np.ndarray, layers: Collection[int]) -> Activations:
         name = self._checkpoint.name
-        depth = self._architecture.depth
+        depth = self.depth
         rows, columns = (length // self.patch for length in pixels.shape[:2])
         if not rows * columns:
             raise OptionError(f"{name} needs at least {self.patch} pixels a side; raise `side` in the config")
