@@ -1,7 +1,7 @@
 """Channels from a pretrained network: its own embedding of the image, or a layer's token or pooled patches."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from typing import ClassVar, Literal
 
@@ -11,7 +11,7 @@ from PIL import Image
 from mklseg.features.networks.backbone import Backbone
 from mklseg.features.networks.dense import DenseMaps
 from mklseg.features.networks.runners import LAST, Activations, Layer, Runner
-from mklseg.features.picture import Picture, normalised
+from mklseg.features.picture import normalised
 from mklseg.features.pyramid import axis_shares
 from mklseg.support.stored import stored
 
@@ -70,18 +70,6 @@ class Network(Backbone):
         bands = axis_shares(rows, self.grid) @ patches.reshape(rows, -1)
         cells = axis_shares(columns, self.grid) @ bands.reshape(self.grid, columns, width)
         return normalised(cells.ravel())
-
-    def chosen(self, layers: list[Layer]) -> Layer:
-        return layers[self.layer or -1]
-
-    def pool(self, layers: list[Layer]) -> np.ndarray:
-        layer = self.chosen(layers)
-        return self.vector(Activations({self.layer or LAST: Layer(layer.token[0], layer.patches[0])}, None))[None]
-
-
-def run_network(name: str, side: int | None, pictures: Sequence[Picture]) -> list[Layer]:
-    found = _Pass(Backbone(name).runner(), side, frozenset(range(1, 13)), []).run(pictures[0].source).layers
-    return [Layer(found[n or 1].token[None], found[n or 1].patches[None]) for n in range(13)]
 
 
 @dataclass(frozen=True)
