@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from mklseg.features.constants import settings_of
 from mklseg.features.extractor import DESCRIPTORS, ENCODINGS, Recipe, Sizing
 from mklseg.files.config import Config, plain
 from mklseg.kernels.forms import Form
@@ -58,5 +59,5 @@ def spelled_out(config: Config, pin: bool = True) -> Config:
                 recipe = replace(recipe, descriptor=recipe.descriptor.pinned())
         usual_kernel = getattr(recipe.encoder or recipe.descriptor, "kernel", "rbf")
         form = config.form(name, {"kernel": usual_kernel})
-        channels[name] = plain(form) | dict(config.channels[name]) | plain(recipe.descriptor) | plain(recipe.encoder)
-    return Config(config.name, {"image": plain(config.section("image", Sizing)), "channels": channels})
+        channels[name] = plain(form) | dict(config.channels[name]) | recipe.settings()
+    return Config(config.name, {"image": settings_of(config.section("image", Sizing)), "channels": channels})

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from PIL import Image
+from threadpoolctl import threadpool_limits
 
 from mklseg.features.extractor import Extractor
 from mklseg.features.picture import crop
@@ -144,6 +145,9 @@ class Describer:
         images = {name: _SharedImage(image_set, name, self.extractor, FINGERPRINTS in channels) for name in ids}
         items = [(name, subject) for name in ids for subject in subjects]
         stream = extractor.describe(items, lambda item: images[item[0]].take(item[1]))
+        if len(items) == 1:  # it would have BLAS's threads to itself, and round otherwise than in company
+            with threadpool_limits(1):
+                stream = iter(list(stream))
         for name in ids:
             found = {subject: next(stream) for subject in subjects}
             vectors = {channel: found[origin.subject][origin.recipe] for channel, origin in origins.items()}
