@@ -1,31 +1,44 @@
 """Features and kernels as the commands meet them: our archives, other people's matrices, and tables."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from mklseg.files.archive import RESERVED, Archive, Writer, archive_from, is_archive
+from mklseg.files import arrays, text
+from mklseg.files.archive import Archive, Writer, archive_from, is_archive
+from mklseg.files.arrays import Matrices
 from mklseg.files.config import Config, check_channel_name, plain
+from mklseg.files.shards import check_whole
 from mklseg.files.streams import reading, shown
-from mklseg.files.tables.features import Layout, feature_table
-from mklseg.files.tables.labels import Labels
+from mklseg.files.tables import libsvm
+from mklseg.files.tables.features import feature_table, is_text
+from mklseg.files.tables.labels import Labels, ids_for
 from mklseg.files.tables.reader import parse_table
-from mklseg.files.text import clean_id, decode
-from mklseg.kernels.channels import Channel
+from mklseg.files.tables.roles import DETECT, Layout
+from mklseg.kernels.channels import Channel, Features, Pairwise
 from mklseg.kernels.forms import Bank, Form
+from mklseg.rows.ids import are_row_numbers, distinct, row_numbers
+from mklseg.rows.join import find
 from mklseg.support import settings
 from mklseg.support.errors import DataError, OptionError, about, some, unknown
 from mklseg.support.hashes import row_hashes
+from mklseg.support.messages import note
+
+Foreign = Literal["features", "grams", "distances"]
 
 
 @dataclass(frozen=True)
 class Source:
-    """One file's channels. `columns` are the ids that paired channels compare with; None if they are not known.
+    """One file's channels. If `numbered`, its `ids` are row numbers.
 
-    `hashes` tell the rows' content, and are empty for other people's matrices. If `numbered`, ids are row numbers.
+    `hashes` tell the rows' content, and are empty for other people's kernels; `fingerprints`, (rows, bytes), tell near
+    copies of images. `columns` are the ids that pairwise channels compare with, if they are known. `fitted` has the
+    hashes, by id, of rows that vocabularies or finished kernels were fitted on. `row_names` is a column of text that
+    could have served a table as its ids.
     """
 
     name: str
@@ -37,177 +50,298 @@ class Source:
     column_hashes: list[str] = field(default_factory=list)
     fitted: Mapping[str, str] = field(default_factory=dict)
     archive: Archive | None = None
+    fingerprints: np.ndarray | None = None
+    row_names: Sequence[str] = ()
 
     def rows(self, wanted: Labels) -> np.ndarray:
+        """The place of each wanted row."""
         return wanted.find_in(self.ids, self.name, self.numbered)
 
-
-def _numbers(count: int) -> list[str]:
-    return [str(row) for row in range(count)]
-
-
-def _distinct(ids: list[str], name: str) -> list[str]:
-    values, counts = np.unique(ids, return_counts=True)
-    if counts.max() > 1:
-        raise DataError(f"{name}: duplicate id {some(values[counts > 1])}; give every row its own")
-    return ids
-
-
-def _table_source(name: str, values: np.ndarray, headings: Sequence[str], ids: list[str] | None) -> Source:
-    if not values.size:
-        raise DataError(f"{shown(name)}: has no numeric column; check its separator, and --header")
-    channel = "table" if name == "-" else Path(name).stem
-    check_channel_name(channel)
-    signature = row_hashes(np.array([[heading.casefold() for heading in headings]]))[0]
-    made = Channel(values, Form(scale="standard"), signature=signature, columns=tuple(headings))
-    rows = _distinct(ids or _numbers(len(values)), shown(name))
-    return Source(shown(name), rows, {channel: made}, row_hashes(values), numbered=ids is None)
-
-
-def _foreign_ids(archive: Archive, member: str, count: int) -> list[str] | None:
-    if member not in archive.arrays:
-        return None
-    values = archive[member].ravel()
-    if values.dtype.kind == "f" and (values == np.rint(values)).all():  # MATLAB's numbers
-        values = values.astype(np.int64)
-    if len(values) != count:
-        raise DataError(f"{archive.name}: has {len(values)} {member} for {count}; they must agree")
-    texts = np.char.decode(values) if values.dtype.kind == "S" else values.astype(str)
-    return _distinct([clean_id(text.strip()) for text in texts.tolist()], archive.name)
-
-
-def _foreign_arrays(archive: Archive) -> dict[str, np.ndarray]:
-    """The matrices in someone else's file. A stack of square ones is split, along its first axis or its last."""
-    found: dict[str, np.ndarray] = {}
-    for name, array in archive.arrays.items():
-        if name in RESERVED or array.dtype.kind not in "fiub" or not array.size:
-            continue
-        array = array if array.dtype in (np.float32, np.float64) else array.astype(np.float32)
-        if array.ndim == 3:
-            last = array.shape[1] != array.shape[2] and (array.shape[0] == array.shape[1] or np.isfortran(array))
-            found |= {f"{name}.{k}": part for k, part in enumerate(np.moveaxis(array, 2, 0) if last else array)}
-        elif array.ndim == 2:
-            found[name] = array
-    found = {name: array for name, array in found.items() if array.shape[1] > 1} or found  # a column of labels
-    if not found:
-        raise DataError(f"{archive.name}: holds no numeric matrix")
-    return found
-
-
-def _foreign_features(archive: Archive, name: str) -> Source:
-    arrays = list(archive.arrays.values())
-    if len(arrays) == 1 and arrays[0].ndim == 1 and arrays[0].dtype.kind in "fiub":
-        archive = replace(archive, arrays={"column": arrays[0][:, None]})
-    elif len(arrays) == 1 and arrays[0].ndim > 2:
-        archive = replace(archive, arrays={"rows": arrays[0].reshape(len(arrays[0]), -1)})
-    matrices, sources = _foreign_arrays(archive), []
-    for member, values in matrices.items():
-        if np.isinf(values).any():
-            raise DataError(f"{archive.name}: row {np.isinf(values).any(1).argmax()} holds an infinity; mend it")
-        source = _table_source(name, values, _numbers(values.shape[1]), _foreign_ids(archive, "ids", len(values)))
-        sources.append(
-            source if len(matrices) == 1 else replace(source, channels={member: next(iter(source.channels.values()))})
+    def take(self, rows: np.ndarray) -> "Source":
+        """These rows."""
+        return replace(
+            self,
+            ids=[self.ids[row] for row in rows],
+            channels={name: channel.take(rows) for name, channel in self.channels.items()},
+            hashes=[self.hashes[row] for row in rows] if self.hashes else [],
+            fingerprints=None if self.fingerprints is None else self.fingerprints[rows],
+            row_names=(),
         )
-    return joined(sources)
-
-
-def _foreign_matrices(archive: Archive, distances: bool) -> Source:
-    matrices = _foreign_arrays(archive)
-    if len(shapes := {matrix.shape for matrix in matrices.values()}) > 1:
-        raise DataError(f"{archive.name}: its matrices differ in shape: {some(sorted(shapes))}; keep only the kernels")
-    rows, width = shapes.pop()
-    ids, columns = _foreign_ids(archive, "ids", rows), _foreign_ids(archive, "columns", width)
-    form = Form("distance" if distances else "gram")
-    channels = {name: Channel(matrix, form, paired=True) for name, matrix in matrices.items()}
-    return Source(archive.name, ids or _numbers(rows), channels, numbered=ids is None, columns=columns)
 
 
 def channel_meta(channel: Channel) -> dict[str, Any]:
     """What an archive's JSON member says about a channel."""
-    facts = {"form": plain(channel.form), "signature": channel.signature, "paired": channel.paired}
-    return facts | {"columns": channel.columns, "bank": plain(channel.bank)}
+    return {
+        "form": plain(channel.form),
+        "signature": channel.signature,
+        "paired": isinstance(channel, Pairwise),
+        "columns": channel.columns,
+        "bank": plain(channel.bank) if isinstance(channel, Features) else None,
+    }
 
 
 def write_channel(writer: Writer, name: str, channel: Channel) -> None:
-    members = {name: channel.values, f"mirror/{name}": channel.mirror, f"own/{name}": channel.own}
-    narrow = np.float32 if channel.paired else None
-    writer.update({key: np.asarray(array, narrow) for key, array in members.items() if array is not None})
+    """Add a channel's arrays to an archive. Pairwise ones are held in single precision."""
+    members = {name: channel.values, f"mirror/{name}": channel.mirror}
+    dtype = None
+    if isinstance(channel, Pairwise):
+        members[f"own/{name}"] = channel.own
+        dtype = np.float32
+    writer.update({key: np.asarray(array, dtype) for key, array in members.items() if array is not None})
 
 
-def stored_channel(archive: Archive, member: str, facts: Mapping[str, Any]) -> Channel:
-    mirror, own = archive.arrays.get(f"mirror/{member}"), archive.arrays.get(f"own/{member}")
-    form, bank = settings.build(Form, facts["form"]), settings.build(Bank, facts["bank"]) if facts["bank"] else None
-    return Channel(
-        archive[member], form, facts["paired"], mirror, own, facts["signature"], tuple(facts["columns"]), bank
-    )
+def write_rows(writer: Writer, source: Source) -> None:
+    """Add all that tells the source's rows apart to an archive."""
+    writer.update({"ids": source.ids, "hashes": source.hashes})
+    if source.columns is not None:
+        writer.update({"columns": source.columns, "column_hashes": source.column_hashes})
+    if source.fingerprints is not None:
+        writer.add("fingerprints", source.fingerprints)
+    writer.add_mapping("fitted", source.fitted)
+
+
+def _stored_channel(archive: Archive, name: str, facts: Mapping[str, Any]) -> Channel:
+    form = settings.build(Form, facts["form"])
+    common = (archive[name], form, archive.arrays.get(f"mirror/{name}"), facts["signature"], tuple(facts["columns"]))
+    if facts["paired"]:
+        return Pairwise(*common, own=archive.arrays.get(f"own/{name}"))
+    return Features(*common, bank=settings.build(Bank, facts["bank"]) if facts["bank"] else None)
+
+
+def check_shapes(archive: Archive) -> None:
+    """Refuse an archive of features or kernels in which a member does not fit the ids."""
+    rows = archive["ids"].size
+    columns = archive["columns"].size if archive.kind == "kernels" else 0
+    shapes: dict[str, tuple[int | None, ...]] = {
+        "ids": (rows,),
+        "hashes": (rows,),
+        "column_hashes": (columns,),
+        "fingerprints": (rows, None),
+    }
+    for name, facts in archive.meta["channels"].items():
+        if facts["paired"]:
+            shapes |= {name: (rows, columns), f"mirror/{name}": (rows, columns), f"own/{name}": (rows,)}
+        else:
+            shapes |= {name: (rows, len(facts["columns"]) or None), f"mirror/{name}": archive[name].shape[1:]}
+    for name in shapes.keys() & archive.arrays.keys():
+        found = archive[name].shape
+        wanted = shapes[name]
+        if len(found) != len(wanted) or any(
+            size not in (None, there) for size, there in zip(wanted, found, strict=True)
+        ):
+            raise DataError(
+                f"{archive.name}: is damaged: {name!r} has the shape {found}, for {rows} ids; make it again"
+            )
 
 
 def _stored(archive: Archive) -> Source:
-    channels = {name: stored_channel(archive, name, facts) for name, facts in archive.meta["channels"].items()}
-    ids, hashes, fitted = archive["ids"].tolist(), archive["hashes"].tolist(), archive.mapping("fitted")
-    source = Source(archive.name, ids, channels, hashes, archive.meta["numbered"], fitted=fitted, archive=archive)
+    check_shapes(archive)
+    with about(archive.name):
+        check_whole(archive.meta.get("shard", ()))
+        ids = distinct(archive["ids"].tolist())
+    source = Source(
+        archive.name,
+        ids,
+        {name: _stored_channel(archive, name, facts) for name, facts in archive.meta["channels"].items()},
+        archive["hashes"].tolist(),
+        archive.meta["numbered"],
+        fitted=archive.mapping("fitted"),
+        archive=archive,
+        fingerprints=archive.arrays.get("fingerprints"),
+    )
     if archive.kind == "features":
         return source
     return replace(source, columns=archive["columns"].tolist(), column_hashes=archive["column_hashes"].tolist())
 
 
-def read_source(name: str, layout: Layout | None = None, foreign: str = "features") -> Source:
-    """Read any file of rows. `foreign` says what other people's arrays are: features, grams or distances."""
+def table_channel(values: np.ndarray, headings: Sequence[str]) -> Features:
+    """A table's numbers, (rows, columns), as a channel that only tables with the same headings match."""
+    signature = row_hashes(np.array([[heading.casefold() for heading in headings]]))[0]
+    return Features(values, Form(scale="standard"), signature=signature, columns=tuple(headings))
+
+
+def joint_hashes(hashes: Sequence[list[str]]) -> list[str]:
+    """One hash a row from those of several tables, in whatever order these come."""
+    return hashes[0] if len(hashes) == 1 else row_hashes(np.sort(hashes, 0).T)
+
+
+def _channel_name(name: str) -> str:
+    """A table, or a single array, is named after its file."""
+    return "table" if name == "-" else Path(name).stem
+
+
+def _features(name: str, channels: dict[str, Channel], ids: list[str] | None) -> Source:
+    for channel in channels:
+        check_channel_name(channel)
+    hashes = joint_hashes([row_hashes(channel.values) for channel in channels.values()])
+    return Source(shown(name), distinct(ids or row_numbers(len(hashes))), channels, hashes, numbered=ids is None)
+
+
+def _kernels(name: str, found: Matrices, foreign: Foreign) -> Source:
+    form = Form("distance" if foreign == "distances" else "gram")
+    channels: dict[str, Channel] = {key: Pairwise(matrix, form) for key, matrix in found.arrays.items()}
+    ids = distinct(found.ids or row_numbers(len(next(iter(found.arrays.values())))))
+    _note_left_out(name, found.left_out)
+    return Source(shown(name), ids, channels, numbered=found.ids is None, columns=found.columns)
+
+
+def _note_left_out(name: str, left_out: Sequence[str]) -> None:
+    if left_out:
+        note(f"{shown(name)}: left out {some(left_out, 20)}")
+
+
+def _from_arrays(members: Mapping[str, np.ndarray], name: str, foreign: Foreign) -> Source:
+    if foreign != "features":
+        return _kernels(name, arrays.kernel_matrices(members), foreign)
+    found = arrays.feature_matrices(members)
+    _note_left_out(name, found.left_out)
+    names = list(found.arrays) if len(found.arrays) > 1 else [_channel_name(name)]
+    channels: dict[str, Channel] = {
+        key: table_channel(matrix, row_numbers(matrix.shape[1]))
+        for key, matrix in zip(names, found.arrays.values(), strict=True)
+    }
+    return _features(name, channels, found.ids)
+
+
+def _from_libsvm(content: str, name: str, foreign: Foreign) -> Source:
+    matrix = libsvm.libsvm_matrix(content)
+    whole = Matrices({_channel_name(name): matrix.values})
+    training = arrays.without_serials(whole)
+    if matrix.has_serials and foreign != "features":
+        bare = replace(whole, arrays={_channel_name(name): matrix.values[:, 1:]})
+        return _kernels(name, bare if training is whole else training, foreign)
+    if matrix.has_serials and training is not whole:
+        raise DataError("holds a precomputed kernel, not features; give it to `mklseg train-mkl`")
+    headings = libsvm.index_headings(matrix)
+    return _features(name, {_channel_name(name): table_channel(matrix.values, headings)}, None)
+
+
+def _from_table(content: str, name: str, layout: Layout, foreign: Foreign) -> Source:
+    table = parse_table(content, layout.header)
+    found = feature_table(table, layout)
+    if foreign != "features":
+        return _kernels(name, arrays.kernel_table(_channel_name(name), found, table.has_header), foreign)
+    if not found.values.size:
+        raise DataError("has no numeric column; check its separator, and --header")
+    _note_left_out(name, list(found.left_out))
+    source = _features(name, {_channel_name(name): table_channel(found.values, found.columns)}, found.ids)
+    names = (cells for cells in found.left_out.values() if len(set(cells)) == len(cells) and is_text(cells))
+    return replace(source, row_names=next(names, ()))
+
+
+def _read(name: str, layout: Layout, foreign: Foreign) -> Source:
     with reading(name) as file:
         if not is_archive(file):
-            if foreign != "features":
-                raise DataError(
-                    f"{shown(name)}: is no archive of kernels or features; import a table with `mklseg features`"
-                )
-            layout = layout or Layout()
             with about(shown(name)):
-                table = feature_table(parse_table(decode(file), layout.header), layout)
-            return _table_source(name, table.values, table.columns, table.ids)
+                content = text.decode(file)
+                if libsvm.is_libsvm(content):
+                    return _from_libsvm(content, name, foreign)
+                return _from_table(content, name, layout, foreign)
         archive = archive_from(file, name).require("kernels", "features", "arrays")
-    if archive.kind != "arrays":
-        return _stored(archive)
-    return (
-        _foreign_features(archive, name)
-        if foreign == "features"
-        else _foreign_matrices(archive, foreign == "distances")
-    )
+        if archive.kind != "arrays":
+            return _stored(archive)
+        with about(archive.name):
+            if arrays.is_sparse_file(archive.arrays):
+                return _from_arrays({_channel_name(name): arrays.sparse_from(file)}, name, foreign)
+            return _from_arrays(archive.arrays, name, foreign)
+
+
+def read_source(name: str, layout: Layout = DETECT, foreign: Foreign = "features") -> Source:
+    """Read any file of rows. `foreign` says what other people's arrays and tables hold."""
+    return read_sources([name], layout, foreign)[0]
+
+
+def read_sources(names: Sequence[str], layout: Layout = DETECT, foreign: Foreign = "features") -> list[Source]:
+    """Read files of rows. Those without ids get the ones in `layout.ids`, if that is given."""
+    sources = [_read(name, layout, foreign) for name in names]
+    if layout.ids is None:
+        return sources
+    bare = [source for source in sources if source.columns is None and are_row_numbers(source.ids)]
+    first = (bare or sources)[0]
+    ids = ids_for(layout.ids, first.name, len(first.ids), numbered=bool(bare))
+    check_same_count(bare)
+    named = {id(source): replace(source, ids=ids, numbered=False) for source in bare}
+    return [named.get(id(source), source) for source in sources]
+
+
+def check_same_count(sources: Sequence[Source]) -> None:
+    """Files whose rows go by their numbers must have equally many, and must not name them in different orders."""
+    numbered = [source for source in sources if source.numbered and are_row_numbers(source.ids)]
+    for other in numbered[1:]:
+        first = numbered[0]
+        if len(other.ids) != len(first.ids):
+            raise DataError(
+                f"{first.name} has {len(first.ids)} rows and {other.name} has {len(other.ids)}, and neither has ids; "
+                "every file must have the same rows"
+            )
+        if other.row_names != first.row_names and set(other.row_names) == set(first.row_names):
+            raise DataError(
+                f"{first.name} and {other.name} list {some(first.row_names)} in different orders; "
+                "name that column with --id-column"
+            )
 
 
 def named_apart(sources: Sequence[Source]) -> list[Source]:
     """Where files use one channel name, put the files' own names in front."""
-    names = [name for source in sources for name in source.channels]
-    if len(set(names)) == len(names):
+    counts = Counter(name for source in sources for name in source.channels)
+    if max(counts.values()) == 1:
         return list(sources)
     stems = [Path(source.name).stem for source in sources]
     if len(set(stems)) < len(stems):
         raise OptionError(f"{some(source.name for source in sources)} have the same name and channels; rename one")
-    return [
-        replace(s, channels={f"{stem}.{name}" if names.count(name) > 1 else name: c for name, c in s.channels.items()})
-        for stem, s in zip(stems, sources, strict=True)
-    ]
+    renamed = []
+    for stem, source in zip(stems, sources, strict=True):
+        channels = {f"{stem}.{name}" if counts[name] > 1 else name: each for name, each in source.channels.items()}
+        renamed.append(replace(source, channels=channels))
+    return renamed
+
+
+def _in_order_of(first: Source, other: Source) -> Source:
+    if first.ids == other.ids:
+        return other
+    if first.numbered != other.numbered:
+        raise DataError(f"only one of {first.name} and {other.name} has ids; give the other its own with --ids")
+    with about(first.name):
+        places = find(first.ids, other.ids)
+    found = set(places.tolist())
+    odd = [first.ids[row] for row in np.flatnonzero(places < 0)]
+    odd += [name for place, name in enumerate(other.ids) if place not in found]
+    if odd:
+        raise DataError(
+            f"{first.name} has {len(first.ids)} rows and {other.name} has {len(other.ids)}, "
+            f"and id {some(sorted(odd))} is in one only; every file must have the same rows"
+        )
+    return other.take(places)
 
 
 def joined(sources: Sequence[Source]) -> Source:
     """Files of features as one, in the first one's order. They must have the same ids."""
-    first, *others = named_apart(sources)
-    if not others:
-        return first
-    channels, hashes, fitted = dict(first.channels), [first.hashes], dict(first.fitted)
-    for other in others:
-        if odd := set(first.ids) ^ set(other.ids):
-            raise DataError(
-                f"{first.name} has {len(first.ids)} rows and {other.name} has {len(other.ids)}, "
-                f"and id {some(sorted(odd))} is in one only; every file must have the same rows"
-            )
-        if first.numbered != other.numbered and first.ids != other.ids:
-            raise DataError(f"only one of {first.name} and {other.name} has ids; give ids to both")
-        places = {name: place for place, name in enumerate(other.ids)}
-        order = np.array([places[name] for name in first.ids])
-        channels |= {name: c if first.ids == other.ids else c.take(order) for name, c in other.channels.items()}
-        hashes.append([other.hashes[place] for place in order])
-        fitted |= other.fitted
-    name = " + ".join(source.name for source in sources)
-    return Source(name, first.ids, channels, row_hashes(np.sort(hashes, 0).T), first.numbered, fitted=fitted)
+    if len(sources) == 1:
+        return sources[0]
+    check_same_count(sources)
+    parts = [_in_order_of(sources[0], source) for source in named_apart(sources)]
+    return Source(
+        " + ".join(part.name for part in parts),
+        parts[0].ids,
+        {name: channel for part in parts for name, channel in part.channels.items()},
+        joint_hashes([part.hashes for part in parts]),
+        parts[0].numbered,
+        fitted={name: content for part in parts for name, content in part.fitted.items()},
+        fingerprints=next((part.fingerprints for part in parts if part.fingerprints is not None), None),
+    )
+
+
+def _configured(name: str, channel: Channel, config: Config, flags: Mapping[str, Any]) -> Channel:
+    if not isinstance(channel, Features):
+        return channel
+    form = settings.build(Form, plain(config.form(name, plain(channel.form))) | dict(flags))
+    if form.kind.measure is None and channel.form.kernel != form.kernel:
+        raise OptionError(f"the {form.kernel} kernel cannot be computed from channel {name!r}")
+    if form.kind.measure and form.kind.measure.histograms:
+        form = replace(form, scale="none")
+    if config.bank and channel.columns:
+        return replace(channel, form=form, bank=config.bank)
+    return replace(channel, form=form, bank=None if "kernel" in flags else channel.bank)
 
 
 def configured(sources: Sequence[Source], config: Config, flags: Mapping[str, Any]) -> list[Source]:
@@ -216,18 +350,8 @@ def configured(sources: Sequence[Source], config: Config, flags: Mapping[str, An
     for name, table in config.channels.items():
         if name not in names and "descriptor" not in table:
             raise OptionError(f"{config.name}: {unknown('channel', name, names)}")
-
-    def update(name: str, channel: Channel) -> Channel:
-        if channel.paired:
-            return channel
-        form = settings.build(Form, plain(config.form(name, plain(channel.form))) | dict(flags))
-        if form.kind.measure is None and channel.form.kernel != form.kernel:
-            raise OptionError(f"the {form.kernel} kernel cannot be computed from channel {name!r}")
-        if form.kind.measure and form.kind.measure.histograms:
-            form = replace(form, scale="none")
-        bank = config.bank if config.bank and channel.columns else None if "kernel" in flags else channel.bank
-        return replace(channel, form=form, bank=bank)
-
-    return [
-        replace(source, channels={name: update(name, c) for name, c in source.channels.items()}) for source in sources
-    ]
+    updated = []
+    for source in sources:
+        channels = {name: _configured(name, channel, config, flags) for name, channel in source.channels.items()}
+        updated.append(replace(source, channels=channels))
+    return updated

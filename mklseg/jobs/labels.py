@@ -1,27 +1,30 @@
 """`labels`: the ids and labels of a folder of images or of a table, or the boxes in annotations."""
 
-from collections import Counter
 from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from mklseg.files import text
 from mklseg.files.streams import check_output, reading, shown, write_text
 from mklseg.files.tables import libsvm, tags
 from mklseg.files.tables.features import is_text
 from mklseg.files.tables.label_columns import label_columns
-from mklseg.files.tables.labels import Labels, ids_for, libsvm_labels, read_list
+from mklseg.files.tables.labels import Labels, ids_for, labels_of_images, libsvm_labels, read_list
 from mklseg.files.tables.reader import Table, parse_table
 from mklseg.files.tables.roles import DETECT, Layout, Roles, find_roles
-from mklseg.rows.groups import USUAL, Grouping, copies_group
+from mklseg.rows.groups import USUAL, Grouping, copies_group, linked_groups
+from mklseg.rows.seen import Contents
 from mklseg.support.errors import DataError, OptionError, about, some
 from mklseg.support.hashes import digest
 from mklseg.support.messages import note
+from mklseg.support.threads import each
 
 _KEPT = ("id", "label", "value", "part", "group")  # of a table's columns, unless it holds boxes
 
 
-def _chosen_images(folder: str, only: str | None) -> dict[str, Path]:
-    from mklseg.files.images.loading import find_images
+def _chosen_images(folder: str, only: str | None = None) -> dict[str, Path]:
+    from mklseg.files.images.finding import find_images
 
     images = find_images(folder)
     if only is None:
@@ -30,16 +33,26 @@ def _chosen_images(folder: str, only: str | None) -> dict[str, Path]:
     return {ids[place]: images[ids[place]] for place in read_list(only).find_in(ids, folder)}
 
 
-def _of_folder(folder: str, images: dict[str, Path]) -> Labels:
-    if loose := [name for name in images if "/" not in name]:
-        raise DataError(f"{folder}: {some(loose)} must lie in a class's folder; move it, or leave it out with --only")
-    columns = {"label": [name.split("/")[0] for name in images]}
-    hashes = [digest(path.read_bytes()) for path in images.values()]
-    counts = Counter(hashes)
-    if len(counts) < len(hashes):
-        columns["group"] = [copies_group(content) if counts[content] > 1 else "" for content in hashes]
-        note(f"{len(hashes) - len(counts)} images are copies of others; each set of copies is one group")
-    return Labels.of(folder, list(images), **columns)
+def with_copies(labels: Labels, folder: str) -> Labels:
+    """The labels, with each set of copies among their images in one group. They lie in `folder`."""
+    from mklseg.files.images.sets import fingerprints_of
+
+    images = _chosen_images(folder)
+    offered = list(images)
+    row_ids = [offered[place] for place in labels.find_in(offered, folder)]
+    paths = {name: images[name] for name in row_ids}
+    hashes = each(lambda path: digest(path.read_bytes()), paths.values())
+    numbers = Contents(list(paths), [hashes], fingerprints_of(paths)).copy_groups()
+    _, firsts, sizes = np.unique(numbers, return_index=True, return_counts=True)
+    if len(sizes) == len(paths):
+        return labels
+    note(f"{len(paths) - len(sizes)} images are copies of others; each set of copies is one group")
+    names = [copies_group(hashes[first]) if size > 1 else "" for first, size in zip(firsts, sizes, strict=True)]
+    by_id = {name: names[number] for name, number in zip(paths, numbers, strict=True)}
+    copies = [by_id[name] for name in row_ids]
+    return replace(
+        labels, columns=labels.columns | {"group": linked_groups(labels.columns.get("group", copies), copies)}
+    )
 
 
 def _of_annotations(name: str, images: dict[str, Path], required: bool) -> Labels:
@@ -98,9 +111,7 @@ def _label_file(table: Labels) -> Labels:
     if "x0" in table.columns:
         return table
     columns = {"id": table.ids} | {name: table.columns[name] for name in _KEPT if name in table.columns}
-    labels = _row_a_label(replace(table, columns=columns))
-    pairs = zip(labels.ids, labels.columns.get("label", labels.ids), strict=True)
-    return labels if len(set(pairs)) == len(labels) else labels.unique()
+    return _row_a_label(replace(table, columns=columns)).without_repeats()
 
 
 def list_labels(
@@ -118,8 +129,10 @@ def list_labels(
         return _label_file(table.narrowed(only).grouped(grouping))
     images = _chosen_images(source, only)
     if annotations:
-        return _of_annotations(annotations, images, required=only is not None).grouped(grouping)
-    return _of_folder(source, images).grouped(grouping)
+        labels = _of_annotations(annotations, images, required=only is not None)
+    else:
+        labels = labels_of_images(source, list(images))
+    return with_copies(labels.grouped(grouping), source)
 
 
 def write_labels(
@@ -133,5 +146,5 @@ def write_labels(
     """Write what `list_labels` finds as a label file."""
     check_output(output, [source, only, annotations, layout.ids])
     if Path(source).is_dir() and Path(output).is_file():
-        check_output(output, _chosen_images(source, None).values())
+        check_output(output, _chosen_images(source).values())
     write_text(output, list_labels(source, annotations, only, layout, grouping).text())

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 
 import numpy as np
 
@@ -20,6 +21,20 @@ class Contents:
     ids: list[str]
     hashes: list[list[str]]
     fingerprints: np.ndarray | None = None
+
+    @classmethod
+    def joined(cls, parts: Sequence["Contents"]) -> "Contents":
+        """The rows of all these, one part after another."""
+        ids = [name for part in parts for name in part.ids]
+        hashes = [list(chain(*lists)) for lists in zip(*(part.hashes for part in parts), strict=True)]
+        fingerprints = [part.fingerprints for part in parts if part.fingerprints is not None]
+        return cls(ids, hashes, np.vstack(fingerprints) if len(fingerprints) == len(parts) else None)
+
+    def take(self, rows: np.ndarray) -> "Contents":
+        """These rows."""
+        hashes = [[column[row] for row in rows] for column in self.hashes]
+        fingerprints = None if self.fingerprints is None else self.fingerprints[rows]
+        return Contents([self.ids[row] for row in rows], hashes, fingerprints)
 
     def copy_groups(self) -> np.ndarray:
         """A number for each row, (rows,), which its copies share."""

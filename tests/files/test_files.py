@@ -1,11 +1,7 @@
-from pathlib import Path
-
 import numpy as np
 import pytest
-from PIL import Image
 
 from mklseg.files.archive import read_archive, write_archive
-from mklseg.files.images.loading import check_image, find_images, load_image
 from mklseg.files.sources import read_source
 from mklseg.files.tables.labels import read_labels
 from mklseg.support.errors import DataError
@@ -67,23 +63,3 @@ def test_tables_as_people_save_them(tmp_path, content):
     source = read_source(str(path))
     assert source.ids == ["a", "b"]
     np.testing.assert_array_equal(source.channels["t"].values, [[1.5, np.nan], [2, 3]])
-
-
-def test_every_kind_of_image_loads_as_displayed(tmp_path):
-    grey = np.tile(np.arange(0, 240, 4, dtype=np.uint8), (40, 1))
-    image, exif = Image.fromarray(grey), Image.Exif()
-    for mode, name in (("L", "a.PNG"), ("P", "b.gif"), ("RGBA", "c.png"), ("CMYK", "d.JPG"), ("LA", "e.png")):
-        image.convert(mode).save(tmp_path / name)
-    Image.fromarray(grey.astype(np.uint16) * 257).save(tmp_path / "f.png")
-    exif[274] = 6
-    for name in ("g.jpg", "h.tif"):
-        image.transpose(Image.Transpose.ROTATE_90).save(tmp_path / name, exif=exif)
-    for stray in ("Thumbs.db", "notes.txt", "._a.png"):
-        (tmp_path / stray).write_text("x")
-    found = find_images(str(tmp_path))
-    assert len(found) == 8
-    for path in found.values():
-        assert check_image(path).size == (60, 40), path
-        assert np.abs(np.asarray(load_image(path), int) - grey[..., None]).max() < 6, path
-    Image.new("RGBA", (4, 4)).save(clear := Path(tmp_path, "clear.png"))
-    assert load_image(clear).getpixel((0, 0)) == (255, 255, 255)

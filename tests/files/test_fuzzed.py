@@ -10,6 +10,7 @@ import pytest
 from mklseg.files.annotations.boxes import boxed_rows
 from mklseg.files.annotations.formats import read_annotations
 from mklseg.files.archive import read_archive, write_archive
+from mklseg.files.channel_recipes import recipes_of
 from mklseg.files.config import read_config
 from mklseg.files.masks import read_classes
 from mklseg.files.records import read_record
@@ -28,7 +29,7 @@ READERS = [
     (read_source, b"id;u;v;label\na;1,5;2;x\nb;3,25;NA;y\n"),
     (read_classes, b"label\tr\tg\tb\tignore\na\t0\t0\t0\t0\nb\t1\t2\t3\t0\n"),
     (
-        lambda name: read_config(name).recipes(),
+        lambda name: recipes_of(read_config(name)),
         b'[image]\nsize = 9\n[channels.a]\ndescriptor = "phog"\ngrids = [1, 2]\n',
     ),
     (lambda name: read_annotations(name, ["a.png"]), json.dumps(COCO).encode()),

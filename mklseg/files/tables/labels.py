@@ -1,7 +1,8 @@
 """Label files: text tables keyed by id. Any of them also serves as a list of ids, and a folder of images as one."""
 
+import os
 import warnings
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import IO
 
@@ -158,11 +159,18 @@ class Labels:
 
     def unique(self) -> "Labels":
         """These labels, once it is sure that no id repeats."""
-        first: dict[str, int] = {}
-        for line, name in zip(self.lines, self.ids, strict=True):
-            if name in first:
-                raise DataError(f"{self.name}: duplicate id {name!r} on lines {first[name]} and {line}; keep one")
-            first[name] = line
+        return self._with_distinct(self.ids)
+
+    def without_repeats(self) -> "Labels":
+        """These labels, once it is sure that an id repeats only to give it another label."""
+        return self._with_distinct(list(zip(self.ids, self.columns.get("label", self.ids), strict=True)))
+
+    def _with_distinct(self, keys: Sequence[Hashable]) -> "Labels":
+        first: dict[Hashable, int] = {}
+        for line, name, key in zip(self.lines, self.ids, keys, strict=True):
+            if key in first:
+                raise DataError(f"{self.name}: duplicate id {name!r} on lines {first[key]} and {line}; keep one")
+            first[key] = line
         return self
 
     def as_list(self) -> "Labels":
@@ -224,8 +232,26 @@ def labels_from(file: IO[bytes], name: str) -> Labels:
         return _of_table(parse_table(content), shown(name))
 
 
+def labels_of_images(folder: str, ids: Sequence[str]) -> Labels:
+    """The classes and parts that the folders in these images' ids give them, if any."""
+    from mklseg.files.images.folders import folder_labels
+
+    with about(folder):
+        found = folder_labels(ids)
+    columns = {"label": found.labels, "part": found.parts}
+    return Labels.of(folder, found.ids, **{name: cells for name, cells in columns.items() if cells})
+
+
+def _image_ids(folder: str) -> list[str]:
+    from mklseg.files.images.finding import find_images
+
+    return list(find_images(folder))
+
+
 def read_labels(name: str) -> Labels:
     """Read a label file, or a folder of images, by name; `-` is standard input."""
+    if os.path.isdir(name):
+        return labels_of_images(name, _image_ids(name))
     with reading(name) as file:
         labels = labels_from(file, name)
     with about(labels.name):
@@ -235,7 +261,7 @@ def read_labels(name: str) -> Labels:
 
 def read_list(name: str) -> Labels:
     """Read any label file, or one id a line, as a list of distinct ids."""
-    return read_labels(name).as_list()
+    return Labels.of(name, _image_ids(name)) if os.path.isdir(name) else read_labels(name).as_list()
 
 
 def ids_for(name: str, source: str, count: int, numbered: bool) -> list[str]:

@@ -89,6 +89,16 @@ def libsvm_matrix(content: str) -> Matrix:
     return Matrix(values, first, has_serials)
 
 
+def index_headings(matrix: Matrix) -> list[str]:
+    """The columns' headings: `1:`, `2:` and so on."""
+    return [f"{matrix.first + k}:" for k in range(matrix.values.shape[1])]
+
+
+def are_indices(headings: Sequence[str]) -> bool:
+    """Whether these columns came from a LIBSVM file, in which one that is absent holds zeros."""
+    return all(re.fullmatch(r"\d+:", heading) for heading in headings)
+
+
 def feature_line(label: str, row: np.ndarray) -> str:
     """A row of features, (columns,), as a line with indices from 1 and without its zeros."""
     entries = [f"{index + 1}:{row[index]:.8g}" for index in np.flatnonzero(row).tolist()]
