@@ -22,6 +22,7 @@ COMMANDS = {
     "detect": "Find objects, with their boxes, poses and masks.",
     "evaluate": "Score predictions, and summarise splits.",
     "merge": "Join the shards of a job.",
+    "libsvm": "Write features or kernels as LIBSVM's text.",
     "report": "Show results on one HTML page, or as tables.",
     "inspect": "Describe any file of ours.",
 }
