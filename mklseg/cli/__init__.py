@@ -15,6 +15,7 @@ COMMANDS = {
     "labels": "List the ids and labels of a folder or a table.",
     "split": "Draw training and test lists.",
     "features": "Describe images, or import tables.",
+    "fetch": "Download pretrained networks, to run offline later.",
     "kernels": "Compare every row with every other, channel by channel.",
     "train-mkl": "Learn kernel weights and a predictor.",
     "classify": "Apply a model to kernels, features or images.",

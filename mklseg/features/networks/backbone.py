@@ -47,7 +47,7 @@ def _new_runner(checkpoint: Checkpoint, quantised: bool) -> Runner:
     for key, fault in _REFUSED.items():
         if checkpoint.config.get(key):
             raise DataError(f"{checkpoint.name}: {fault}, so it cannot describe images; choose a model such as DINOv2")
-    architecture = architecture_of(checkpoint.config)
+    architecture = architecture_of(checkpoint)
     if architecture is None or kind != ".safetensors":
         return TorchModel(checkpoint)
     takes_images = not checkpoint.config["model_type"].startswith("siglip2")  # Transformers' NaFlex takes patches

@@ -8,7 +8,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+from mklseg.features.networks.checkpoints import Checkpoint
 from mklseg.features.networks.preprocessing import IMAGENET
+from mklseg.support.errors import DataError
 
 Interpolation = Literal["bicubic", "antialiased bicubic", "antialiased bilinear"]
 
@@ -164,8 +166,9 @@ class Architecture:
     has_pooling_head: bool
 
 
-def architecture_of(config: Mapping[str, Any]) -> Architecture | None:
-    """What a config.json describes, or None for a network that only Transformers can run."""
+def architecture_of(checkpoint: Checkpoint) -> Architecture | None:
+    """What a checkpoint's config.json describes, or None for a network that only Transformers can run."""
+    config = checkpoint.config
     family = FAMILIES.get(str(config.get("model_type")))
     if family is None:
         return None
@@ -173,6 +176,9 @@ def architecture_of(config: Mapping[str, Any]) -> Architecture | None:
     patch = vision["patch_size"]
     if not isinstance(patch, int) or not isinstance(vision["image_size"], int):
         return None
+    for key in ("num_hidden_layers", "hidden_size", "num_attention_heads", "patch_size"):
+        if not isinstance(vision[key], int) or vision[key] < 1:
+            raise DataError(f"{checkpoint.name}: `{key}` in its config.json is no positive integer; save it again")
     gated = bool(vision.get("use_swiglu_ffn"))
     if gated:
         family = replace(family, block=replace(family.block, mlp_input="mlp.weights_in", mlp_output="mlp.weights_out"))

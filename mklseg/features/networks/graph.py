@@ -27,6 +27,9 @@ _ACTIVATIONS: dict[str, Callable[[GraphWriter, str], str]] = {
     "silu": lambda graph, value: graph.fused("QuickGelu", value, alpha=1.0),
     "relu": lambda graph, value: graph.node("Relu", value),
 }
+# A norm with large gains is making up for a few huge channels, which it mutes, and which would drown the rest.
+_LARGE_GAIN = 2.5
+_DAMPED = 16
 _MIXED = 32  # channels of an activation's output that are rotated together
 
 
@@ -83,11 +86,26 @@ class _Builder:
         gain, offset = self.tensors.norm(name)
         return self.graph.node("LayerNormalization", tokens, gain, offset, epsilon=self.architecture.epsilon)
 
+    def damped(self, standard: str, affine: Affine) -> tuple[str, Affine]:
+        """The same product, with the rotated values shrunk along the channels that the weights nearly ignore."""
+        lengths = np.linalg.norm(affine.weight, axis=1)
+        weakest = np.argsort(lengths, kind="stable")[:_DAMPED]
+        factors = np.ones(len(lengths))
+        factors[weakest] = np.clip(lengths[weakest] / np.median(lengths), 1 / 32, 1)
+        directions = self.rotation[weakest]
+        along = self.graph.node("MatMul", standard, directions.T)
+        excess = self.graph.node("MatMul", along, (1 - factors[weakest, None]) * directions)
+        return self.graph.node("Sub", standard, excess), Affine(affine.weight / factors[:, None], affine.bias)
+
     def normalised_linear(self, tokens: str, norm: str, affine: Affine) -> str:
         """A layer norm and a linear layer on rotated tokens. The norm's gain and offset move into the weights."""
         ones = np.ones(self.architecture.width)
         standard = self.graph.node("LayerNormalization", tokens, ones, epsilon=self.architecture.epsilon)
-        return self.linear(standard, affine.after_scaling(*self.tensors.norm(norm)).after(self.rotation.T))
+        gain, offset = self.tensors.norm(norm)
+        affine = affine.after_scaling(gain, offset)
+        if self.quantised and np.median(np.abs(gain)) > _LARGE_GAIN:
+            standard, affine = self.damped(standard, affine)
+        return self.linear(standard, affine.after(self.rotation.T))
 
     def residual_branch(self, prefix: str, name: str, scale: str | None) -> Affine:
         """A linear layer whose output is added to the rotated tokens."""

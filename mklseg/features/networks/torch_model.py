@@ -60,7 +60,7 @@ class TorchModel:
         self._options = {"interpolate_pos_encoding": True} if "interpolate_pos_encoding" in arguments else {}
         patch = getattr(self._model.config, "patch_size", None)
         self.patch = patch if isinstance(patch, int) and patch >= 8 else 16
-        architecture = architecture_of(checkpoint.config)
+        architecture = architecture_of(checkpoint)
         self._is_known = architecture is not None
         defaults = architecture.family.preprocessor if architecture else {}
         self._preprocessing = Preprocessing(self._name, {**defaults, **checkpoint.preprocessor})

@@ -17,7 +17,7 @@ from mklseg.features.networks.runners import Activations, layer_number, token_la
 from mklseg.features.networks.sessions import cached_session
 from mklseg.support.errors import OptionError
 
-_GRAPH_VERSION = 1  # raise it whenever graph.py writes something else
+_GRAPH_VERSION = 2  # raise it whenever graph.py writes something else
 _NARROWEST_QUANTISED = 192  # below this width, eight bits save no time
 
 
