@@ -97,7 +97,8 @@ def _read_version73(file: IO[bytes]) -> dict[str, Any]:
 
 
 def _variables(file: IO[bytes]) -> dict[str, Any]:
-    read = _read_version73 if file.read(10) == b"MATLAB 7.3" else _read_version5
+    file.seek(512)  # version 7.3 is HDF5, behind MATLAB's own header
+    read = _read_version73 if file.read(4) == b"\x89HDF" else _read_version5
     file.seek(0)
     try:
         return read(file)

@@ -17,7 +17,10 @@ from mklseg.support.errors import DataError
 
 MISSING = frozenset({"", "?", "na", "n/a", "nan", "null", "#n/a"})
 _COMMA_NUMBER = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_DECIMAL_COMMA = re.compile(r"[-+]?[\d.\s]*,\d+([eE][-+]?\d+)?")
+_THOUSANDS = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}[{mark}]\d{{3}}") for mark in ",."}
+# Thousands that leave no doubt: 1,234.5 or 1.234,5 with the other mark for decimals, or 1 234.
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?:([,.])\d{3}(?:\1\d{3})*(?!\1)[,.]\d+|(?: \d{3})+(?:[,.]\d+)?)")
 _FORMULA = re.compile(r"'*\s*[=+\-@].", re.DOTALL)  # with any apostrophes that guard it already
 _NEEDS_QUOTES = re.compile(r'^[\s#`]|[\t\n\r"]|\s$')
 
@@ -105,28 +108,43 @@ def split_rows(lines: Sequence[str], separator: str) -> list[Row]:
 
 def number(cell: str) -> float | None:
     """The cell's value, with a point or a comma for decimals; NaN if it is missing, None if it is text."""
-    cell = cell.strip().replace("−", "-")
+    cell = unicodedata.normalize("NFKC", cell).strip().replace("−", "-")
     if cell.casefold() in MISSING:
         return np.nan
     if "_" in cell:  # Python would read 2008_000008 as a number
         return None
+    if grouped := _GROUPED.fullmatch(cell):
+        cell = cell.replace(grouped[1] or " ", "")
     try:
         return float(cell.replace(",", ".") if _COMMA_NUMBER.fullmatch(cell) else cell)
     except ValueError:
         return None
 
 
-def check_commas(columns: Iterable[Sequence[str]], lines: Sequence[int]) -> None:
-    """Refuse numbers like 1,234 unless another cell shows that commas are decimal marks."""
-    with_commas = [cells for cells in columns if "," in "".join(cells)]
-    found = [pair for cells in with_commas for pair in zip(lines, cells, strict=True) if "," in pair[1]]
-    if found and all(_THOUSANDS.fullmatch(cell) for _, cell in found):
-        line, cell = min(found)
-        raise DataError(f"line {line}: the comma in {cell!r} may mark decimals or thousands; write a point or nothing")
+def _has_decimal_commas(cells: Sequence[str]) -> bool:
+    if "," not in "".join(cells):
+        return False
+    return any(_DECIMAL_COMMA.fullmatch(cell) and not _THOUSANDS[","].fullmatch(cell) for cell in cells)
+
+
+def check_marks(columns: Sequence[Sequence[str]], lines: Sequence[int], others: Iterable[Sequence[str]] = ()) -> None:
+    """Refuse 1,234 unless some cell, also of the `others`, has a decimal comma; if one has, refuse 1.234."""
+    mark = "." if any(map(_has_decimal_commas, [*columns, *others])) else ","
+    for cells in columns:
+        if mark not in "".join(cells):
+            continue
+        for line, cell in zip(lines, cells, strict=True):
+            if _THOUSANDS[mark].fullmatch(cell):
+                raise DataError(
+                    f"line {line}: the {mark!r} in {cell!r} may mark decimals or thousands; "
+                    "write decimals with a point, and thousands with nothing"
+                )
 
 
 def _written(value: object) -> str:
     cell = "" if value is None else str(value)
+    if cell[:1].isalnum() and cell.isprintable() and '"' not in cell and cell[-1] != " ":
+        return cell
     if _FORMULA.match(cell) and number(cell) is None:
         cell = "'" + cell  # a spreadsheet then takes it for text
     if _NEEDS_QUOTES.search(cell):

@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 
 from mklseg.files.tables.headings import folded
-from mklseg.files.text import number
+from mklseg.files.text import check_marks, number
 from mklseg.support.errors import DataError
 
 CORNERS = ("x0", "y0", "x1", "y1")
@@ -50,6 +50,7 @@ def with_corners(columns: Columns, lines: Sequence[int]) -> Columns:
             return {renamed.get(name, name): cells for name, cells in columns.items()}
     for (position, share), size in product(_POSITIONS, _SIZES):
         if names.keys() >= {*position, *size}:
+            check_marks([columns[names[heading]] for heading in position + size], lines)
             x, y, width, height = (_numbers(columns, names[heading], lines) for heading in position + size)
             left = x - share * width
             top = y - share * height

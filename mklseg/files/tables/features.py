@@ -65,7 +65,7 @@ def _check_usable(table: Table, place: int, values: np.ndarray) -> None:
         cell = table.columns[place][row]
         raise DataError(
             f"line {table.lines[row]}: {cell!r} in column {table.headings[place]!r} is no usable number; "
-            "mend or --drop it"
+            "mend it, or --drop the column"
         )
 
 
@@ -78,7 +78,7 @@ def feature_table(table: Table, layout: Layout) -> FeatureTable:
     numeric = {k: values for k, values in candidates.items() if not _is_text(values)}
     for place, values in numeric.items():
         _check_usable(table, place, values)
-    text.check_commas([table.columns[k] for k in numeric], table.lines)
+    text.check_marks([table.columns[k] for k in numeric], table.lines)
 
     matrix = np.column_stack(list(numeric.values())) if numeric else np.empty((len(table.rows), 0))
     ids = None if roles.id is None else ids_in(table, roles.id)

@@ -8,7 +8,7 @@ from mklseg.files.tables import headings, tags
 from mklseg.files.tables.box_columns import Columns, with_corners
 from mklseg.files.tables.reader import Table
 from mklseg.files.tables.roles import Roles, ids_in
-from mklseg.files.text import MISSING
+from mklseg.files.text import MISSING, number
 from mklseg.rows.groups import is_copies, linked_groups
 from mklseg.rows.ids import clean_id
 from mklseg.support.errors import DataError, some
@@ -20,6 +20,7 @@ PARTS = {
 }
 _PATHS = ("better", "worse", "path", "mask")  # columns in which a blank may be part of a name
 _NOT_CLASSES = ("group", "seen", "difficult", "crowd", "ignore")
+_NOT_LABELS = ("id", "part", *_PATHS, *_NOT_CLASSES)
 
 
 def _named(table: Table, roles: Roles) -> Columns:
@@ -88,6 +89,17 @@ def _with_groups(columns: Columns, classes: Sequence[str]) -> Columns:
     return columns
 
 
+def _with_only_label(columns: Columns) -> Columns:
+    """A single column of recurring words beside the ids, such as `species`, also serves as `label`."""
+    others = [name for name in columns if name not in _NOT_LABELS and headings.folded(name) not in headings.GROUP]
+    if "id" not in columns or "label" in columns or len(others) != 1:
+        return columns
+    cells = columns[others[0]]
+    words = set(cells)
+    are_classes = "" not in words and len(words) < len(cells) and all(number(word) is None for word in words)
+    return columns | {"label": cells} if are_classes else columns
+
+
 def label_columns(table: Table, roles: Roles) -> Columns:
     """The columns by lower-case heading, with `id`, `label`, `part`, `group` and corners wherever they can be had."""
     columns = _with_parts(with_corners(_named(table, roles), table.lines), table.lines)
@@ -96,7 +108,7 @@ def label_columns(table: Table, roles: Roles) -> Columns:
         flags = _one_hot(table, roles)
     if flags:
         columns["label"] = tags.listed_labels(list(flags), tags.flag_matrix(flags))
-    return _with_groups(columns, [name.casefold() for name in flags])
+    return _with_only_label(_with_groups(columns, [name.casefold() for name in flags]))
 
 
 def with_label_headings(table: Table) -> Table:

@@ -12,6 +12,7 @@ from mklseg.files import text
 from mklseg.files.shards import check_whole
 from mklseg.files.streams import reading, shown
 from mklseg.files.tables import headings, libsvm, tags
+from mklseg.files.tables.box_columns import CORNERS
 from mklseg.files.tables.label_columns import PARTS, group_names, label_columns, with_label_headings
 from mklseg.files.tables.reader import FROM_ZERO as FROM_ZERO
 from mklseg.files.tables.reader import Table, parse_table
@@ -89,7 +90,7 @@ class Labels:
             if not np.isfinite(values).all():
                 row = int(np.isfinite(values).argmin())
                 raise DataError(f"line {self.lines[row]}: {name} is {cells[row]!r}, but must be a number")
-            text.check_commas([cells], self.lines)
+            text.check_marks([cells], self.lines, [self.columns[key] for key in CORNERS if key in self.columns])
         return values
 
     def flags(self, name: str) -> np.ndarray:
@@ -118,6 +119,7 @@ class Labels:
 
     def take(self, rows: Sequence[int] | np.ndarray) -> "Labels":
         """These rows, which keep their ids."""
+        rows = np.asarray(rows, int).tolist()
         columns = {"id": self.ids} | self.columns
         taken = {name: [cells[row] for row in rows] for name, cells in columns.items()}
         provenance = (*self.provenance, FROM_ZERO) if self.positional else self.provenance

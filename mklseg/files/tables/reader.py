@@ -4,10 +4,13 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from mklseg.files.shards import check_uncut
 from mklseg.files.tables import headings
 from mklseg.files.tables.headings import folded, is_file_name
-from mklseg.files.text import Row, lines_of, number, split_line, split_rows
+from mklseg.files.text import MISSING, Row, lines_of, number, split_line, split_rows
+from mklseg.rows.ids import row_numbers
 from mklseg.support.errors import DataError
 
 FROM_ZERO = "ids count from 0"  # a provenance line that survives when a split drops id 0
@@ -15,6 +18,7 @@ FROM_ZERO = "ids count from 0"  # a provenance line that survives when a split d
 _SEPARATORS = ("\t", ";", ",", "|", " ")
 _KNOWN = frozenset({*headings.ID, *headings.LABEL, "better", "worse"})
 _CERTAIN = frozenset({"id", "label"})  # the other headings might also be somebody's labels
+_SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?")
 _SAMPLE = 50  # lines that show a table's layout
 
 
@@ -42,8 +46,8 @@ class Table:
 
 
 def _is_comment(line: str) -> bool:
-    """Whether a line is a comment in any table. `#1.png` is an id."""
-    if not line.startswith("#"):
+    """Whether a line is a comment in any table. `#1.png` is an id, and `#N/A` a spreadsheet's error."""
+    if not line.startswith("#") or line.startswith(_SPREADSHEET_ERRORS):
         return False
     return line.startswith("# ") or not any(is_file_name(split_line(line, mark)[0]) for mark in _SEPARATORS[:3])
 
@@ -133,10 +137,23 @@ def _without_titles(rows: list[Row]) -> list[Row]:
     return rows
 
 
+def _steps(cells: list[str]) -> np.ndarray:
+    """The differences between a row's numbers."""
+    values = np.array([number(cell) for cell in cells], float)
+    return np.diff(values[np.isfinite(values)])
+
+
+def _is_scale(cells: list[str]) -> bool:
+    """Whether a row counts its columns from 0, as pandas does, or steps evenly through many, as wavelengths do."""
+    if len(cells) >= 4 and cells == row_numbers(len(cells)):
+        return True
+    steps = _steps(cells)
+    return len(steps) >= 7 and steps[0] != 0 and np.allclose(steps, steps[0], atol=0)
+
+
 def _is_numbered_header(first: list[str], below: list[list[str]]) -> bool:
-    """Whether the first row is the count 0, 1, 2… that pandas writes, or whole numbers beside its index."""
-    counted = first[:-1]
-    if len(counted) >= 4 and counted == [str(k) for k in range(len(counted))]:
+    """Whether the first row is a scale, or whole numbers beside an index. The last column may be the labels."""
+    if _is_scale(first[:-1]) and not _is_scale(below[0][:-1]):
         return True
     index = [cells[0] for cells in below]
     has_index = all(cell.isdecimal() or number(cell) is None for cell in index) and len(set(index)) == len(index)
@@ -144,20 +161,29 @@ def _is_numbered_header(first: list[str], below: list[list[str]]) -> bool:
     return first[0] == "" and has_index and are_names
 
 
+def _heads_values(first: list[str], below: list[list[str]], place: int) -> bool:
+    """Whether the first row has a word here, above numbers or file names."""
+    if number(first[place]) is not None:
+        return False
+    cells = [row[place] for row in below if place < len(row) and row[place]]
+    values = [cell for cell in cells if number(cell) is not None or is_file_name(cell)]
+    return 2 * len(values) > len(cells) and first[place] not in cells
+
+
 def _looks_like_header(rows: list[Row]) -> bool:
     """A header is a row of words above numbers or above file names, or is numbered."""
     first = rows[0].cells
-    below = [row.cells for row in rows[1:_SAMPLE]]
+    below = [row.cells for row in rows[1:20]]
     if not below or any(map(is_file_name, first)):
         return False
     if len(first) == _usual_width(rows) - 1 and all(number(cell) is None for cell in first):
         return len(first) > 1
-    for k, heading in enumerate(first):
-        if number(heading) is None:
-            cells = [row[k] for row in below if k < len(row) and row[k]]
-            values = [cell for cell in cells if number(cell) is not None or is_file_name(cell)]
-            if 2 * len(values) > len(cells) and heading not in cells:
-                return True
+    words = sum(_heads_values(first, below, k) for k in range(len(first)))
+    steps = _steps(first)
+    is_rising = len(steps) >= 2 and (steps > 0).all()
+    numbers = sum(number(cell) is not None and cell.casefold() not in MISSING for cell in first)
+    if words and (words >= numbers or is_rising):  # one word among unordered numbers is a damaged cell
+        return True
     return _is_numbered_header(first, below)
 
 
