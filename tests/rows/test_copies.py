@@ -1,0 +1,94 @@
+"""Planted copies are found, and look-alikes are not taken for them."""
+
+import io
+
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw, ImageEnhance
+
+from mklseg.rows import copy_search
+from mklseg.rows.copies import FINGERPRINT_BYTES, copies_among, copy_groups, fingerprint
+
+
+def fingerprints(images):
+    return np.array([fingerprint(image) for image in images])
+
+
+def resaved(image):
+    image.save(file := io.BytesIO(), "JPEG", quality=60)
+    return Image.open(file)
+
+
+def noisy(image, sigma=6, seed=0):
+    values = np.asarray(image, float)
+    return Image.fromarray(np.random.default_rng(seed).normal(values, sigma).clip(0, 255).astype(np.uint8))
+
+
+ALTERATIONS = {
+    "re-saved": resaved,
+    "resized": lambda image: image.resize((90, 70)),
+    **{way.name: lambda image, way=way: image.transpose(way) for way in Image.Transpose},
+    "cropped": lambda image: image.crop((8, 3, image.width - 2, image.height - 9)),
+    "turned": lambda image: image.rotate(5, Image.Resampling.BILINEAR),
+    "darkened": lambda image: ImageEnhance.Brightness(image).enhance(0.75),
+    "noisy": noisy,
+}
+
+
+@pytest.fixture(scope="module")
+def originals(photos):
+    names = ("astronaut", "chelsea", "coffee", "camera", "coins", "china", "flower")
+    return [photos[name].resize((200, 150)) for name in names]
+
+
+@pytest.mark.parametrize("alteration", ALTERATIONS)
+def test_altered_copies_find_their_originals(originals, alteration):
+    altered = fingerprints(map(ALTERATIONS[alteration], originals))
+    assert copies_among(altered, fingerprints(originals[:5])).tolist() == [0, 1, 2, 3, 4, -1, -1]
+
+
+@pytest.mark.parametrize("leaf", [8192, 64])
+def test_many_copies_of_one_picture_make_one_group(originals, monkeypatch, leaf):
+    monkeypatch.setattr(copy_search, "_LEAF", leaf)
+    images = [alter(image) for image in originals for alter in ALTERATIONS.values()]
+    order = np.random.default_rng(0).permutation(len(images))
+    groups = copy_groups(fingerprints(images)[order])
+    sources = order // len(ALTERATIONS)
+    assert np.array_equal(groups[:, None] == groups, sources[:, None] == sources)
+
+
+def disc(rng):
+    image = Image.new("RGB", (128, 128), (40, 60, 50))
+    centre, radius = rng.uniform(50, 78, 2), rng.uniform(20, 30)
+    ImageDraw.Draw(image).ellipse([*(centre - radius), *(centre + radius)], (220, 200, 60))
+    return image
+
+
+def grating(rng):
+    wave = np.sin(np.arange(48) * rng.uniform(0.5, 0.8) + rng.uniform(0, 6))
+    return noisy(Image.fromarray(np.tile(128 + 90 * wave, (48, 1)).astype(np.uint8)), 10, rng.integers(10**6))
+
+
+def test_lookalikes_stay_apart(originals):
+    rng = np.random.default_rng(0)
+    scene = originals[5]
+    moved = [scene.copy() for _ in range(5)]
+    for k, frame in enumerate(moved):
+        frame.paste(originals[0].resize((24, 24)), (20 + 30 * k, 90))
+    for images in (
+        [disc(rng) for _ in range(12)],
+        [grating(rng) for _ in range(30)],
+        [noisy(scene, 3, seed) for seed in range(14)],
+        moved,
+        [Image.new("L", (9, 9), level) for level in (0, 0, 80, 255)],
+    ):
+        found = fingerprints(images)
+        assert len(set(copy_groups(found))) == len(images)
+        assert (copies_among(found[:1], found[1:]) == -1).all()
+
+
+def test_missing_fingerprints_match_nothing():
+    missing = np.zeros((3, FINGERPRINT_BYTES), np.uint8)
+    assert copy_groups(missing).tolist() == [0, 1, 2]
+    assert copies_among(missing, missing).tolist() == [-1, -1, -1]
+    assert copies_among(missing, missing[:0]).tolist() == [-1, -1, -1]
