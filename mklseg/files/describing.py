@@ -47,9 +47,6 @@ class Origin:
     subject: Subject
     recipe: str
 
-    def __getitem__(self, place: int) -> str:
-        return (self.subject.part, self.recipe)[place]
-
 
 def _pictures(image_set: ImageSet, name: str, extractor: Extractor) -> dict[Subject, Image.Image]:
     """Each subject of an image."""

@@ -22,6 +22,7 @@ from mklseg.files.shards import WHOLE, Shard
 from mklseg.files.sources import channel_meta
 from mklseg.files.spools import Spool
 from mklseg.files.streams import check_output, scratch
+from mklseg.files.tables.labels import Labels
 from mklseg.kernels.channels import Features
 from mklseg.support.errors import DataError, OptionError, some
 from mklseg.support.messages import note, progress
@@ -167,7 +168,7 @@ def describe_for_model(
     inputs: Sequence[str],
     archive: Archive,
     channels: Sequence[str],
-    only: str | None = None,
+    only: str | Labels | None = None,
     crop: str | None = None,
     skip_bad: bool = False,
     output: str = "-",

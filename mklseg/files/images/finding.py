@@ -85,6 +85,8 @@ def _under(name: str) -> list[Path]:
     """The image, or the images in the folder."""
     if not os.path.isdir(name):
         os.stat(name)
+        if not _is_image(Path(name)):
+            raise DataError(f"{name}: is neither an image nor a folder of images")
         return [Path(name)]
     paths = _without_twins(list(_walk(Path(name))))
     if not paths:
