@@ -1,27 +1,57 @@
 """`mklseg report`."""
 
-from pathlib import Path
+import shlex
 
 import click
+from click.core import ParameterSource
 
 from mklseg.cli import options
-from mklseg.files.images.loading import find_images
-from mklseg.files.streams import check_output, write_text
+from mklseg.cli.evaluate import baseline_option, pool_option
+from mklseg.jobs.report import report_files
 from mklseg.reports.pages import FORMATS
-from mklseg.reports.report import report
-from mklseg.reports.results import read_results
-from mklseg.support.errors import DataError, some
+from mklseg.reports.report import Study
 
-_SUFFIXES = {".md": "markdown", ".tex": "latex"}
+
+def command_line(context: click.Context) -> str:
+    """The running command with the arguments and options that the user gave, quoted for a shell."""
+    words = ["mklseg", *context.command_path.split()[1:]]
+    for parameter in context.command.params:
+        name = parameter.name or ""
+        if name not in context.params or context.get_parameter_source(name) is not ParameterSource.COMMANDLINE:
+            continue
+        value = context.params[name]
+        flag = parameter.opts[-1:] if isinstance(parameter, click.Option) else []
+        if isinstance(value, bool):
+            words += flag if value else parameter.secondary_opts[-1:]
+            continue
+        for item in value if isinstance(value, tuple) else [value]:
+            words += [*flag, str(item)]
+    return shlex.join(words)
 
 
 @click.command()
 @click.argument("names", metavar="RESULTS...", nargs=-1, required=True)
 @click.option("--images", metavar="DIR", help="For thumbnails and overlays.  [default: RESULTS/images, if it exists]")
-@click.option("--format", "kind", type=click.Choice(list(FORMATS)), help="[default: by -o's extension, else html]")
-@click.option("--title", default="mklseg results", help="The page's heading.")
+@click.option("--suspects", metavar="FILE", help="Labels that look wrong: `id label suggestion probability`.")
+@click.option("--format", "form", type=click.Choice(list(FORMATS)), help="[default: by -o's extension, else html]")
+@click.option("--title", default=Study.title, help="The page's heading.")
+@click.option("--data", default="", metavar="TEXT", help="What the data are.  [default: the images' folder]")
+@baseline_option
+@pool_option
 @options.output
-def command(names: tuple[str, ...], images: str | None, kind: str | None, title: str, output: str) -> None:
+@click.pass_context
+def command(
+    context: click.Context,
+    names: tuple[str, ...],
+    images: str | None,
+    suspects: str | None,
+    form: str | None,
+    title: str,
+    data: str,
+    baseline: str | None,
+    pool: bool,
+    output: str,
+) -> None:
     """Make one self-contained page, or its tables alone, from `evaluate --json` and `inspect MODEL --json`.
 
     RESULTS are such files, or folders of them, named as for `evaluate summary`.
@@ -31,11 +61,5 @@ def command(names: tuple[str, ...], images: str | None, kind: str | None, title:
       mklseg report runs/experiment -o report.html
       mklseg report runs/experiment -o tables.tex
     """
-    results, beside = read_results(names), Path(names[0], "images")
-    paths = find_images(images or str(beside)) if images or beside.is_dir() else {}
-    check_output(output, [*results.files, *paths.values()])
-    try:
-        parts = list(report(results, paths))
-    except (KeyError, TypeError, AttributeError) as error:
-        raise DataError(f"{some(names)}: a result is incomplete ({error!r}); write it again") from None
-    write_text(output, FORMATS[kind or _SUFFIXES.get(Path(output).suffix.lower(), "html")](title, parts))
+    study = Study(title, data, command_line(context), baseline=baseline, pool=pool)
+    report_files(names, output, study, images, suspects, form)

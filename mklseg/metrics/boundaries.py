@@ -14,33 +14,41 @@ _RING = ((0, 1), (-1, 1), (-1, 0), (-1, -1), (0, -1), (1, -1), (1, 0), (1, 1))  
 @cache
 def _removable() -> np.ndarray:
     """For each of the two passes and each pattern of neighbours, whether the pixel goes (Guo, Hall 1989)."""
-    x = (np.arange(256)[:, None] >> np.arange(8) & 1).astype(bool)
-    sides, corners, next_sides = x[:, ::2], x[:, 1::2], np.roll(x[:, ::2], -1, 1)
-    least = np.minimum((sides | corners).sum(1), (corners | next_sides).sum(1))
-    simple = ((~sides & (corners | next_sides)).sum(1) == 1) & (least >= 2) & (least <= 3)
-    return np.array([simple & ~((x[:, k + 1] | x[:, k + 2] | ~x[:, k - 1]) & x[:, k]) for k in (0, 4)])
+    ring = (np.arange(256)[:, None] >> np.arange(8) & 1).astype(bool)
+    sides = ring[:, ::2]
+    corners = ring[:, 1::2]
+    next_sides = np.roll(sides, -1, 1)
+    crossings = (~sides & (corners | next_sides)).sum(1)
+    neighbours = np.minimum((sides | corners).sum(1), (corners | next_sides).sum(1))
+    simple = (crossings == 1) & (neighbours >= 2) & (neighbours <= 3)
+    spared = [(ring[:, k + 1] | ring[:, k + 2] | ~ring[:, k - 1]) & ring[:, k] for k in (0, 4)]
+    return simple & ~np.array(spared)
 
 
 @compiled
 def _thin(flat: np.ndarray, pixels: np.ndarray, ring: np.ndarray, removable: np.ndarray) -> None:
-    gone, idle, turn = np.empty(len(pixels), np.int64), 0, 0
-    while idle < 2:
+    gone = np.empty(len(pixels), np.int64)
+    idle_passes = 0
+    turn = 0
+    while idle_passes < 2:
         count = 0
         for pixel in pixels:
             pattern = 0
             for k in range(8):
                 pattern |= flat[pixel + ring[k]] << k
             gone[count] = pixel
-            count += flat[pixel] & removable[turn, pattern]
+            count += flat[pixel] & removable[turn, pattern]  # no branch: this is the inner loop
         for k in range(count):
             flat[gone[k]] = 0
-        idle, turn = 0 if count else idle + 1, 1 - turn
+        idle_passes = 0 if count else idle_passes + 1
+        turn = 1 - turn
 
 
 def thinned(boundary: np.ndarray) -> np.ndarray:
-    """Lines one pixel wide, as MATLAB's `bwmorph` thins them."""
+    """A boolean map, (height, width), with its lines one pixel wide, as MATLAB's `bwmorph` thins them."""
     padded = np.pad(boundary, 1).astype(np.uint8, order="C")
-    _thin(padded.ravel(), np.flatnonzero(padded), np.array(_RING) @ (padded.shape[1], 1), _removable())
+    ring = np.array(_RING) @ (padded.shape[1], 1)
+    _thin(padded.ravel(), np.flatnonzero(padded), ring, _removable())
     return padded[1:-1, 1:-1].astype(bool)
 
 
@@ -50,16 +58,17 @@ def _links(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each of `pixels`, the numbered `places` within reach, nearest first, with their distances."""
     starts = np.zeros(len(pixels) + 1, np.int64)
-    others, costs = (
-        np.empty(16 * len(pixels) + len(offsets), np.int32),
-        np.empty(16 * len(pixels) + len(offsets), np.int32),
-    )
+    room = 16 * len(pixels) + len(offsets)
+    others = np.empty(room, np.int32)
+    costs = np.empty(room, np.int32)
     for row, pixel in enumerate(pixels):
         count = starts[row]
         if count + len(offsets) > len(others):
-            others, costs = np.concatenate((others, others)), np.concatenate((costs, costs))
+            others = np.concatenate((others, others))
+            costs = np.concatenate((costs, costs))
         for k in range(len(offsets)):
-            others[count], costs[count] = places[pixel + offsets[k]], lengths[k]
+            others[count] = places[pixel + offsets[k]]
+            costs[count] = lengths[k]
             count += others[count] >= 0
         starts[row + 1] = count
     return starts, others, costs
@@ -72,68 +81,103 @@ def assign(starts: np.ndarray, others: np.ndarray, costs: np.ndarray, columns: i
     Row r may take the columns others[starts[r]:starts[r + 1]]. Rows enter one by one, along shortest paths.
     """
     rows = len(starts) - 1
-    owner, held, paid = np.full(columns, -1, np.int32), np.full(rows, -1, np.int32), np.zeros(rows, np.int64)
-    price, distance = np.zeros(columns, np.int64), np.zeros(columns, np.int64)
-    stamp, via, fare = np.full(columns, -1, np.int32), np.empty(columns, np.int32), np.empty(columns, np.int32)
-    front, settled = np.empty(columns, np.int32), np.empty(columns, np.int32)
-    for first in range(rows):
-        row, base, waiting, done = first, 0, 0, 0
-        best, last_row, last_column = miss, first, -1
+    owner = np.full(columns, -1, np.int32)  # each column's row
+    held = np.full(rows, -1, np.int32)  # each row's column
+    paid = np.zeros(rows, np.int64)  # the cost of that link
+    price = np.zeros(columns, np.int64)  # the dual variables
+    # The search from one entering row: which search last reached each column, how far, from where, at what cost.
+    reached_by = np.full(columns, -1, np.int32)
+    distance = np.zeros(columns, np.int64)
+    via = np.empty(columns, np.int32)
+    fare = np.empty(columns, np.int32)
+    front = np.empty(columns, np.int32)
+    settled = np.empty(columns, np.int32)
+    for entering in range(rows):
+        row = entering
+        base = 0
+        waiting = 0
+        done = 0
+        # The best path so far ends at a free column or, while `last_column` is −1, with `last_row` going without.
+        best = miss
+        last_row = entering
+        last_column = -1
         while True:
             for link in range(starts[row], starts[row + 1]):
                 column = others[link]
                 length = base + costs[link] + price[column]
-                if length < best and (stamp[column] != first or length < distance[column]):
+                if length < best and (reached_by[column] != entering or length < distance[column]):
                     if owner[column] < 0:
-                        best, last_column = length, column
-                    elif stamp[column] != first:
+                        best = length
+                        last_column = column
+                    elif reached_by[column] != entering:
                         front[waiting] = column
                         waiting += 1
-                    stamp[column], distance[column], via[column], fare[column] = first, length, row, costs[link]
-            nearest, least = -1, best
+                    reached_by[column] = entering
+                    distance[column] = length
+                    via[column] = row
+                    fare[column] = costs[link]
+            nearest = -1
+            least = best
             for k in range(waiting):  # the front runs along curves, so it stays too short for a heap to pay
                 if distance[front[k]] < least:
-                    nearest, least = k, distance[front[k]]
+                    nearest = k
+                    least = distance[front[k]]
             if nearest < 0:
                 break
-            column, waiting = front[nearest], waiting - 1
-            front[nearest], settled[done], done = front[waiting], column, done + 1
+            column = front[nearest]
+            waiting -= 1
+            front[nearest] = front[waiting]
+            settled[done] = column
+            done += 1
             row = owner[column]
             base = least - paid[row] - price[column]
             if base + miss < best:
-                best, last_row, last_column = base + miss, row, -1
+                best = base + miss
+                last_row = row
+                last_column = -1
         for k in range(done):
             price[settled[k]] += max(best - distance[settled[k]], 0)
+        # Each row along the path moves to the column that it reached, and frees its own.
         column = last_column
         if column < 0:
-            column, held[last_row] = held[last_row], -1
+            column = held[last_row]
+            held[last_row] = -1
         while column >= 0:
             row = via[column]
-            owner[column], paid[row] = row, fare[column]
-            column, held[row] = held[row], column
+            freed = held[row]
+            owner[column] = row
+            held[row] = column
+            paid[row] = fare[column]
+            column = freed
     return owner
 
 
 class Matcher:
-    """Matches boundary maps with those of one image's annotators."""
+    """Matches boundary maps with those of one image's annotators, each (height, width)."""
 
     def __init__(self, boundaries: Sequence[np.ndarray]) -> None:
-        radius = TOLERANCE * float(np.hypot(*boundaries[0].shape))
-        self.reach, self.miss = int(radius), int(np.ceil(2e4 * radius)) + 1  # lengths count hundredths of a pixel
-        dy, dx = np.mgrid[-self.reach : self.reach + 1, -self.reach : self.reach + 1].reshape(2, -1)
+        height, width = boundaries[0].shape
+        radius = TOLERANCE * float(np.hypot(height, width))
+        self.reach = int(radius)
+        self.miss = int(np.ceil(2e4 * radius)) + 1  # lengths count hundredths of a pixel
+        padded_width = width + 2 * self.reach
+        self.size = (height + 2 * self.reach) * padded_width
+
+        steps = slice(-self.reach, self.reach + 1)
+        dy, dx = np.mgrid[steps, steps].reshape(2, -1)
         lengths = np.hypot(dy, dx)
-        order = np.argsort(lengths, kind="stable")[: np.count_nonzero(lengths <= radius)]
-        self.offsets = (dy * (boundaries[0].shape[1] + 2 * self.reach) + dx)[order]
-        self.lengths = np.rint(100 * lengths[order]).astype(np.int32)
+        nearest_first = np.argsort(lengths, kind="stable")[: np.count_nonzero(lengths <= radius)]
+        self.offsets = (dy * padded_width + dx)[nearest_first]
+        self.lengths = np.rint(100 * lengths[nearest_first]).astype(np.int32)
         self.people = [self._pixels(drawn) for drawn in boundaries]
-        self.size = np.pad(boundaries[0], self.reach).size
 
     def _pixels(self, boundary: np.ndarray) -> np.ndarray:
         return np.flatnonzero(np.pad(boundary, self.reach))
 
     def counts(self, boundary: np.ndarray) -> np.ndarray:
         """Matched and all true pixels, over the annotators; then predicted pixels that match any of them, and all."""
-        pixels, places = self._pixels(thinned(boundary)), np.full(self.size, -1, np.int32)
+        pixels = self._pixels(thinned(boundary))
+        places = np.full(self.size, -1, np.int32)
         places[pixels] = np.arange(len(pixels))
         links = (_links(places, true, self.offsets, self.lengths) for true in self.people)
         matched = np.array([assign(*found, len(pixels), self.miss) >= 0 for found in links])

@@ -3,19 +3,42 @@
 import numpy as np
 
 
-def roc_curve(positive: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """False and true positive rates as the threshold falls; tied scores enter together."""
-    order = np.argsort(-scores, kind="stable")
-    ends = np.append(np.flatnonzero(np.diff(scores[order])), len(scores) - 1)
-    hits = np.append(0, np.cumsum(positive[order])[ends])
-    misses = np.append(0, ends + 1) - hits
-    return misses / misses[-1], hits / hits[-1]
+def _ranked_counts(positive: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The positive and all rows at each distinct score, the highest first."""
+    levels = np.unique(-scores, return_inverse=True)[1]
+    return np.bincount(levels, positive), np.bincount(levels)
+
+
+def ranked_precision(right: np.ndarray, claimed: np.ndarray, total: float) -> float:
+    """Average precision, from the right and all items at each level of confidence, the highest first.
+
+    `total` counts the true items, found or not. If there are none, the result is NaN.
+    """
+    if not total:
+        return np.nan
+    precision = np.cumsum(right) / np.maximum(np.cumsum(claimed), 1)
+    return float(right @ precision / total)
+
+
+def average_precision(positive: np.ndarray, scores: np.ndarray) -> float:
+    """The mean precision at the positive rows, as the threshold falls. Both are (rows,); ties enter together."""
+    return ranked_precision(*_ranked_counts(positive, scores), positive.sum())
 
 
 def roc_scores(positive: np.ndarray, scores: np.ndarray) -> dict[str, float]:
-    """The area under the ROC curve, and the error rate where both kinds of error are equally common."""
-    false, true = roc_curve(positive, scores)
-    return {"roc_auc": float(np.trapezoid(true, false)), "equal_error": float(np.interp(1, false + true, false))}
+    """The area under the ROC curve, and the error rate where both kinds of error are equally common.
+
+    Both arguments are (rows,), and ties enter together. With one kind of row, both figures are NaN.
+    """
+    if positive.all() or not positive.any():
+        return {"roc_auc": np.nan, "equal_error": np.nan}
+    hits, rows = _ranked_counts(positive, scores)
+    true_rate = np.append(0, np.cumsum(hits)) / hits.sum()
+    false_rate = np.append(0, np.cumsum(rows - hits)) / (rows - hits).sum()
+    return {
+        "roc_auc": float(np.trapezoid(true_rate, false_rate)),
+        "equal_error": float(np.interp(1, false_rate + true_rate, false_rate)),
+    }
 
 
 def value_scores(truth: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
@@ -29,3 +52,8 @@ def value_scores(truth: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
         "correlation": float(np.corrcoef(truth, predicted)[0, 1]) if varies else np.nan,
         "kendall_tau": float(kendalltau(truth, predicted).statistic) if varies else np.nan,
     }
+
+
+def pair_accuracy(better: np.ndarray, worse: np.ndarray) -> float:
+    """The share of pairs whose predicted values, (pairs,) each, are in the right order. A tie counts as half."""
+    return float(1 + np.sign(better - worse).mean()) / 2

@@ -3,19 +3,28 @@
 import json
 import math
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any
+
+
+def printable(value: object) -> str:
+    """The value as text, with a question mark for each control character."""
+    return "".join(char if char.isprintable() else "?" for char in str(value))
 
 
 def aligned(rows: Sequence[Sequence[object]]) -> list[str]:
     """Lines whose first column is set left, and whose others are set right."""
-    cells = [["".join(c if c.isprintable() else "?" for c in str(cell)) for cell in row] for row in rows]
-    widths = [max(len(row[k]) for row in cells if k < len(row)) for k in range(max(map(len, cells), default=0))]
-    return [
-        "  ".join(c.rjust(widths[k]) if k else c.ljust(widths[k]) for k, c in enumerate(row)).rstrip() for row in cells
-    ]
+    table = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip_longest(*table, fillvalue="")]
+    lines = []
+    for first, *others in table:
+        cells = [first.ljust(widths[0]), *map(str.rjust, others, widths[1:])]
+        lines.append("  ".join(cells).rstrip())
+    return lines
 
 
 def percent(rate: float | None) -> str:
+    """A rate in per cent; empty if there is none."""
     return "" if rate is None else f"{100 * rate:.2f}%"
 
 

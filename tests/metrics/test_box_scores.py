@@ -81,3 +81,40 @@ def test_the_uiuc_ellipse(run, dx, dy, hit):
     run.write("truth.tsv", HEADER, [("a", "car", 0, 0, 100, 40)])
     run.write("found.tsv", f"{HEADER} score", [("a", "car", dx, dy, dx + 100, dy + 40, 1)])
     assert run.json("evaluate boxes found.tsv --truth truth.tsv --protocol uiuc")["map"] == hit
+
+
+@pytest.mark.parametrize("box", [(45, 18, 55, 22), (-100, -40, 200, 80), (0, -80, 100, 120)])
+def test_uiuc_refuses_a_centred_box_of_another_size(run, box):
+    run.write("truth.tsv", HEADER, [("a", "car", 0, 0, 100, 40)])
+    run.write("found.tsv", f"{HEADER} score", [("a", "car", *box, 1)])
+    assert run.json("evaluate boxes found.tsv --truth truth.tsv --protocol uiuc")["map"] == 0
+
+
+def test_errors_are_sorted_and_objects_counted(run):
+    objects = [("a", "x", 0, 0, 10, 10), ("a", "x", 20, 0, 30, 10), ("a", "y", 40, 0, 50, 10), ("b", "x", 0, 0, 9, 9)]
+    run.write("truth.tsv", HEADER, objects)
+    found = [
+        ("a", "x", 0, 0, 10, 10, 9, 1),  # a hit
+        ("a", "x", 1, 0, 10, 10, 8, 1),  # its duplicate
+        ("a", "x", 26, 0, 36, 10, 7, 1),  # beside the second object
+        ("a", "x", 40, 0, 50, 10, 6, 1),  # on the y
+        ("a", "x", 70, 0, 80, 10, 5, 1),  # on nothing
+        ("b", "x", 0, 0, 9, 9, 1, 0),  # right, but under the threshold
+    ]
+    run.write("found.tsv", f"{HEADER} score accepted", found)
+    scores = run.json("evaluate boxes found.tsv --truth truth.tsv")
+    assert scores["errors"] == {"place": 1, "class": 1, "duplicate": 1, "background": 1, "missed": 3}
+    assert scores["counts"]["a"] == {"x": {"true": 2, "found": 5}, "y": {"true": 1, "found": 0}}
+    assert [scores["per_class"][name]["count_error"] for name in "xy"] == [2, 0.5]
+
+
+def test_coco_style_ap_stands_beside_the_other_protocols(run):
+    rng = np.random.default_rng(0)
+    corners = rng.uniform((0, 0, 60, 60), (40, 40, 99, 99), (40, 4))
+    run.write("truth.tsv", HEADER, [(k % 9, k % 2, *box) for k, box in enumerate(corners)])
+    found = [(k % 9, k % 2, *box + rng.normal(0, 4, 4), rng.random()) for k, box in enumerate(corners)]
+    run.write("found.tsv", f"{HEADER} score", found)
+    line = "evaluate boxes found.tsv --truth truth.tsv"
+    coco = run.json(f"{line} --protocol coco")
+    assert run.json(line)["coco_ap"] == pytest.approx(coco["map"]) and 0.1 < coco["map"] < coco["ap50"]
+    assert coco["ap50"] == run.json(f"{line} --protocol coco --iou 0.5")["map"]

@@ -48,3 +48,10 @@ def test_the_published_scores(run, data):
     flat = run.json("evaluate regions", folder / "segs", "--truth", folder / "groundTruth")
     assert flat["covering"] == pytest.approx(np.loadtxt(folder / "test_4/eval_cover.txt")[1], abs=1e-4)
     assert flat["ods"] == pytest.approx(np.loadtxt(folder / "test_4/eval_bdry.txt")[3], abs=0.003)
+
+
+def test_edge_maps_get_the_published_scores(run, data):
+    folder = data / "bsds500/bench"
+    ours = run.json("evaluate regions --thresholds 5", folder / "png", "--truth", folder / "groundTruth")
+    published = np.loadtxt(folder / "test_2/eval_bdry.txt")[[3, 6, 7]]
+    assert [ours[key] for key in ("ods", "ois", "ap")] == pytest.approx(published, abs=0.001)

@@ -1,8 +1,11 @@
+"""Scores for classes, values and pixels, against scikit-learn."""
+
 import numpy as np
 import pytest
 from sklearn import metrics
 
-from mklseg.metrics.classes import class_scores
+from mklseg.metrics.classes import class_scores, label_precisions
+from mklseg.metrics.pixels import confusion, pixel_scores
 from mklseg.metrics.values import roc_scores, value_scores
 
 
@@ -12,8 +15,21 @@ def test_scores_equal_scikit_learn(seed):
     scores = class_scores(list(map(str, truth)), list(map(str, guess)))
     assert scores.accuracy == pytest.approx(metrics.accuracy_score(truth, guess))
     assert scores.mean_class_accuracy == pytest.approx(metrics.balanced_accuracy_score(truth, guess))
+    by_class = [(own.precision, own.recall, own.f1, own.size) for own in scores.by_class.values()]
+    assert np.allclose(np.transpose(by_class), metrics.precision_recall_fscore_support(truth, guess))
     assert roc_scores(truth > 1, guess)["roc_auc"] == pytest.approx(metrics.roc_auc_score(truth > 1, guess))
     assert value_scores(truth, guess)["rmse"] == pytest.approx(metrics.root_mean_squared_error(truth, guess))
+
+    pixels = pixel_scores(confusion(truth, guess, 4))
+    assert np.allclose(pixels.iou, metrics.jaccard_score(truth, guess, average=None))
+    assert np.allclose(pixels.dice, metrics.f1_score(truth, guess, average=None))
+
+
+def test_label_precisions_equal_scikit_learn():
+    rng = np.random.default_rng(0)
+    truth = rng.random((50, 4)) < 0.3
+    scores = (truth + rng.normal(size=truth.shape)).round(1)
+    assert np.allclose(label_precisions(truth, scores), metrics.average_precision_score(truth, scores, average=None))
 
 
 def test_equal_error():

@@ -5,13 +5,18 @@ import click
 from mklseg.cli import Commands
 
 KINDS = {
-    "classes": "Accuracy, mean per-class accuracy and confusions.",
+    "classes": "Accuracy, precision, recall, F1 and confusions.",
     "values": "Errors, correlations, ROC area and equal error.",
-    "boxes": "Average precision, equal error and detection rates.",
+    "boxes": "Average precision, counts and kinds of error.",
     "regions": "The Berkeley benchmark: boundary F, covering, PRI and VI.",
-    "pixels": "Pixel accuracy, mean class accuracy, mean IoU and pixel AP.",
-    "summary": "Mean ± deviation over splits, and paired differences.",
+    "pixels": "Mean IoU, Dice, accuracy and pixel AP.",
+    "summary": "Means and intervals over splits, and paired tests.",
 }
+
+baseline_option = click.option(
+    "--baseline", metavar="METHOD", help="Compare with this one, split by split.  [default: average, else the first]"
+)
+pool_option = click.option("--pool", is_flag=True, help="Average splits even if their sizes differ.")
 
 
 @click.group("evaluate", cls=Commands, package=__name__, summaries=KINDS)
