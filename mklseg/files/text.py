@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import IO
 
 import numpy as np
@@ -141,10 +142,9 @@ def check_marks(columns: Sequence[Sequence[str]], lines: Sequence[int], others: 
                 )
 
 
+@lru_cache(2**16, typed=True)  # labels recur, and so do ids in every split
 def _written(value: object) -> str:
     cell = "" if value is None else str(value)
-    if cell[:1].isalnum() and cell.isprintable() and '"' not in cell and cell[-1] != " ":
-        return cell
     if _FORMULA.match(cell) and number(cell) is None:
         cell = "'" + cell  # a spreadsheet then takes it for text
     if _NEEDS_QUOTES.search(cell):

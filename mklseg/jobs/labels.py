@@ -13,7 +13,7 @@ from mklseg.files.tables.label_columns import label_columns
 from mklseg.files.tables.labels import Labels, ids_for, labels_of_images, libsvm_labels, read_list
 from mklseg.files.tables.reader import Table, parse_table
 from mklseg.files.tables.roles import DETECT, Layout, Roles, find_roles
-from mklseg.rows.groups import USUAL, Grouping, copies_group, linked_groups
+from mklseg.rows.groups import NO_COLUMN, USUAL, Grouping, copies_group, linked_groups
 from mklseg.rows.seen import Contents
 from mklseg.support.errors import DataError, OptionError, about, some
 from mklseg.support.hashes import digest
@@ -37,6 +37,8 @@ def with_copies(labels: Labels, folder: str) -> Labels:
     """The labels, with each set of copies among their images in one group. They lie in `folder`."""
     from mklseg.files.images.sets import fingerprints_of
 
+    if labels.grouping.column == NO_COLUMN:
+        return labels
     images = _chosen_images(folder)
     offered = list(images)
     row_ids = [offered[place] for place in labels.find_in(offered, folder)]

@@ -37,9 +37,13 @@ class Contents:
         return Contents([self.ids[row] for row in rows], hashes, fingerprints)
 
     def copy_groups(self) -> np.ndarray:
-        """A number for each row, (rows,), which its copies share."""
+        """A number for each row, (rows,), which its copies and near copies share."""
         identical = ["".join(hashes) for hashes in zip(*self.hashes, strict=True)]
-        return merge_groups(identical)
+        if self.fingerprints is None:
+            return merge_groups(identical)
+        from mklseg.rows import copies
+
+        return merge_groups(identical, copies.copy_groups(self.fingerprints).tolist())
 
 
 def group_hash(group: str) -> str:
@@ -70,6 +74,15 @@ class Seen:
         """Whether training saw a row of this group."""
         return group_hash(group) in self.groups
 
+    def _near_copies(self, contents: Contents, rows: list[int]) -> list[int]:
+        """Those of these rows that are near copies of training rows."""
+        if not rows or contents.fingerprints is None or self.fingerprints is None:
+            return []
+        from mklseg.rows import copies
+
+        originals = copies.copies_among(contents.fingerprints[rows], self.fingerprints)
+        return [row for row, original in zip(rows, originals, strict=True) if original >= 0]
+
     def marks(self, contents: Contents, groups: Sequence[str] | None = None) -> list[str]:
         """Whether training saw each row: `yes` under this id, another of its `group`, a `copy` of it, or `no`."""
         known = {content for _, content in self.pairs}
@@ -84,4 +97,6 @@ class Seen:
                 marks.append("copy")
             else:
                 marks.append("no")
+        for row in self._near_copies(contents, [row for row, mark in enumerate(marks) if mark == "no"]):
+            marks[row] = "copy"
         return marks

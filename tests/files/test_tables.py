@@ -157,7 +157,7 @@ def test_groups_come_from_usual_columns_or_as_asked(saved):
     labels = read_labels(saved("id,label,Subject ID,site\nx/p1_a.png,a,7,u\nx/p2_a.png,b,NA,v\n"))
     assert labels.columns["group"] == ["7", ""]
     assert labels.grouped(Grouping("site")).columns["group"] == ["u", "v"]
-    assert labels.grouped(Grouping("none")).columns["group"] == ["", ""]
+    assert "group" not in labels.grouped(Grouping("none")).columns
     assert labels.grouped(Grouping(pattern="^(.+?)_")).columns["group"] == ["p1", "p2"]
     with pytest.raises(DataError, match="finds nothing in 'x/p2_a"):
         labels.grouped(Grouping(pattern="p1"))

@@ -146,12 +146,13 @@ class Labels:
         return self.take(rows) if 0 < len(rows) < len(self) else self
 
     def grouped(self, grouping: Grouping) -> "Labels":
-        """These labels with the groups that the user asks for. Copies stay together."""
+        """These labels with the groups that the user asks for. Copies stay together, unless there are to be none."""
+        if grouping.column == NO_COLUMN:
+            columns = {name: cells for name, cells in self.columns.items() if name != "group"}
+            return replace(self, columns=columns, grouping=grouping)
         if grouping.pattern:
             with about(self.name):
                 groups = grouping.of_every_id(self.columns["label"] if self.plain else self.ids)
-        elif grouping.column == NO_COLUMN:
-            groups = [""] * len(self)
         elif grouping.column:
             groups = group_names(self.cells(grouping.column))
         else:
