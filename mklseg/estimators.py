@@ -2,35 +2,78 @@
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, OutlierMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state
+from sklearn.utils import Tags, check_array, check_consistent_length, check_random_state
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from mklseg.kernels.channels import Channel
-from mklseg.kernels.forms import Bank, Form
-from mklseg.learning.options import Options
-from mklseg.learning.selection.calibration import probabilities
+from mklseg.kernels.channels import Channel, Features, Pairwise
+from mklseg.kernels.forms import COMPUTED, Bank, Form
+from mklseg.learning.options import FLAGS, training_options
+from mklseg.learning.selection.splits import codes
 from mklseg.learning.targets import Target
 from mklseg.learning.training import train
 from mklseg.support import settings
+from mklseg.support.compatibility import as_parameters
+from mklseg.support.errors import DataError, OptionError, unknown
+from mklseg.support.hashes import digest
+from mklseg.support.resources import require
 
 _parameters = dataclass(kw_only=True, eq=False, repr=False)
+
+
+@dataclass(frozen=True)
+class _Sample:
+    """The `rows` of the input that training uses, and their `weights` and `groups`."""
+
+    rows: np.ndarray
+    weights: np.ndarray | None
+    groups: np.ndarray | None
+
+
+def _checked_weights(sample_weight: Any, count: int) -> np.ndarray:
+    if sample_weight is None:
+        return np.ones(count)
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(count, sample_weight)
+    weights = check_array(sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
+    if weights.shape != (count,):
+        raise ValueError(f"`sample_weight` has the shape {weights.shape}, but there are {count} rows")
+    if weights.min() < 0:
+        raise ValueError("`sample_weight` must not be negative")
+    if not weights.any():
+        raise ValueError("`sample_weight` must hold at least one weight above zero")
+    return weights
+
+
+def _check_square(grams: np.ndarray) -> None:
+    if grams.shape[0] != grams.shape[1]:
+        raise ValueError(
+            f"with kernel='precomputed', `fit` needs X of the shape (rows, rows, kernels), not {grams.shape}"
+        )
+    for k, gram in enumerate(np.moveaxis(np.atleast_3d(grams), 2, 0)):
+        size = np.abs(gram).max()
+        if np.abs(gram - gram.T).max() > 0.01 * size:
+            raise ValueError(f"kernel {k} of X is not symmetric, so it does not compare the training rows")
+        if size > 0 and np.abs(gram.diagonal()).max() <= 1e-3 * size:
+            raise ValueError(f"kernel {k} of X has a zero diagonal, as distances do; give exp(-distances / their mean)")
 
 
 @_parameters
 class _MKL(BaseEstimator):
     """`views` gives each channel's columns by name; by default all columns are one channel.
 
-    `kernel` is a name, a `Form` or a `Bank`, or a dict of those by view. The other parameters are the options of
-    `mklseg train-mkl`; `combine` and `penalty` also take your own objects. Fitting sets `weights_`, which has a row
-    for each problem and a column for each of `weight_names_`.
+    `kernel` is a name, a `Form` or a `Bank`, or a dict of those by view. With "precomputed", X is a stack of Gram
+    matrices, (rows, training rows, kernels). The other parameters are the options of `mklseg train-mkl`; `combine`
+    and `penalty` also take your own objects. Fitting sets `weights_`, which has a row for each problem and a column
+    for each of `weight_names_`.
     """
 
     views: Mapping[str, Any] | None = None
@@ -55,52 +98,135 @@ class _MKL(BaseEstimator):
     random_state: Any = 0
     _task: ClassVar[str]
 
-    def _channels(self, x: np.ndarray) -> dict[str, Channel]:
-        headings = np.array(getattr(self, "feature_names_in_", np.arange(x.shape[1])), str)
-        channels = {}
-        for name, columns in (self.views or {"x": slice(None)}).items():
-            if not isinstance(columns, slice):
-                columns = [list(headings).index(column) if isinstance(column, str) else column for column in columns]
-            kernel = self.kernel[name] if isinstance(self.kernel, Mapping) else self.kernel
-            if isinstance(kernel, str):
-                kernel = settings.build(
-                    Form, {"kernel": kernel, "scale": "none" if Form(kernel).measure.histograms else self.scale}
-                )
-            form, bank = (Form(), kernel) if isinstance(kernel, Bank) else (kernel, None)
-            channels[name] = Channel(x[:, columns], form, columns=tuple(headings[columns].tolist()), bank=bank)
+    @property
+    def _precomputed(self) -> bool:
+        return isinstance(self.kernel, str) and self.kernel == "precomputed"
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self._precomputed
+        tags.input_tags.three_d_array = self._precomputed
+        tags.input_tags.allow_nan = not self._precomputed
+        tags.input_tags.sparse = True
+        return tags
+
+    def _checked(self, X: Any, y: Any = "no_validation", reset: bool = True, **checks: Any) -> Any:
+        """X, or X and y, as scikit-learn checks them. X may still be sparse."""
+        if self._precomputed:
+            checks |= {"dtype": [np.float64, np.float32], "allow_nd": True}
+        else:
+            checks |= {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
+        return validate_data(self, X, y, reset=reset, accept_sparse="csr", **checks)
+
+    def _dense(self, x: Any) -> np.ndarray:
+        if x.ndim > 3:
+            raise ValueError(f"with kernel='precomputed', X must be (rows, training rows, kernels), not {x.shape}")
+        if not sparse.issparse(x):
+            return x
+        require("a dense copy of X", "give fewer columns, or kernel='precomputed'", memory=32.0 * np.prod(x.shape))
+        return x.toarray()
+
+    def _columns(self, view: str, columns: Any, headings: list[str]) -> np.ndarray:
+        """The places of a view's columns, which are given by name, place, slice or mask."""
+        places = np.arange(len(headings))
+        if not isinstance(columns, slice):
+            columns = [columns] if np.isscalar(columns) else list(columns)
+            for column in columns:
+                if isinstance(column, str) and column not in headings:
+                    raise OptionError(f"`views[{view!r}]`: {unknown('column', column, headings)}")
+            columns = [headings.index(column) if isinstance(column, str) else column for column in columns]
+        try:
+            places = places[columns]
+        except (IndexError, TypeError) as error:
+            raise OptionError(f"`views[{view!r}]` does not fit the {len(headings)} columns of X: {error}") from None
+        if not len(places):
+            raise OptionError(f"`views[{view!r}]` has no column")
+        return places
+
+    def _kernel_of(self, view: str) -> Form | Bank:
+        kernel = self.kernel
+        if isinstance(kernel, Mapping):
+            if view not in kernel:
+                raise OptionError(f"`kernel` has no entry for the view {view!r}")
+            kernel = kernel[view]
+        if isinstance(kernel, Form | Bank):
+            return kernel
+        if kernel not in COMPUTED:
+            raise OptionError(f"`kernel`: {unknown('kernel', kernel, [*COMPUTED, 'precomputed'])}")
+        scale = "none" if Form(kernel).measure.histograms else self.scale
+        return settings.build(Form, {"kernel": kernel, "scale": scale})
+
+    def _features(self, x: np.ndarray) -> dict[str, Channel]:
+        headings = [str(name) for name in getattr(self, "feature_names_in_", range(x.shape[1]))]
+        channels: dict[str, Channel] = {}
+        for view, columns in (self.views or {"x": slice(None)}).items():
+            places = self._columns(view, columns, headings)
+            features = Features(x[:, places], columns=tuple(headings[place] for place in places))
+            kernel = self._kernel_of(view)
+            channels[view] = (
+                replace(features, bank=kernel) if isinstance(kernel, Bank) else replace(features, form=kernel)
+            )
         return channels
 
-    def _fit(self, x: np.ndarray, target: Target, **more: Any) -> Self:
-        given = {
-            key: value for key, value in self.get_params(deep=False).items() if key in settings.names(Options)
-        } | more
-        plain = {
-            key: np.ravel(value).tolist() if np.ndim(value) else np.array(value).item()
-            for key, value in given.items()
-            if value is not None
-        }
+    def _channels(self, x: np.ndarray, rows: np.ndarray | slice, trained: np.ndarray) -> dict[str, Channel]:
+        """The channels of some `rows` of x. Precomputed kernels keep the columns of the `trained` rows."""
+        if not self._precomputed:
+            return self._features(x[rows])
+        if self.views:
+            raise OptionError("`views` does not go with kernel='precomputed'")
+        grams = np.moveaxis(np.atleast_3d(x), 2, 0)
+        return {str(k): Pairwise(gram, Form("gram")).take(rows, trained) for k, gram in enumerate(grams)}
+
+    def _sample(self, x: np.ndarray, y: np.ndarray, groups: Any, sample_weight: Any) -> _Sample:
+        """Drop the rows without weight. Repeated rows become one of more weight, so that no fold leaks."""
+        weights = _checked_weights(sample_weight, len(x))
+        if groups is not None:
+            check_consistent_length(x, groups)
+            groups = codes(groups)
+        rows = np.flatnonzero(weights)
+        weights = weights[rows]
+        if self.solver != "libsvm":  # which cannot weigh rows
+            first: dict[tuple[str, Any, Any], int] = {}
+            keys = [(digest(x[row].tobytes()), y[row], None if groups is None else groups[row]) for row in rows]
+            owners = [first.setdefault(key, row) for key, row in zip(keys, rows.tolist(), strict=True)]
+            rows, places = np.unique(owners, return_inverse=True)
+            weights = np.bincount(places, weights)
+        return _Sample(rows, None if (weights == 1).all() else weights, None if groups is None else groups[rows])
+
+    def _fit(self, x: np.ndarray, sample: _Sample, target: Target, **more: Any) -> Self:
+        if self._precomputed:
+            _check_square(x)
+        flags = {name: value for name, value in self.get_params(deep=False).items() if name in FLAGS}
         seed = int(check_random_state(self.random_state).randint(1, 2**31))
-        self.model_ = train(
-            self._channels(x), target, settings.build(Options, plain | {"task": self._task, "seed": seed})
-        )
+        target = replace(target, groups=sample.groups, weights=sample.weights)
+        with as_parameters():
+            options = training_options(**flags | more, task=self._task, seed=seed)
+            channels = self._channels(x, sample.rows, sample.rows)
+            self.model_ = train(channels, target, options).renumbered(sample.rows)
         report = self.model_.report
-        self.weights_, self.weight_names_, self.support_ = report.weights, report.names, self.model_.support
+        self._stacked = np.atleast_3d(x).shape[2]
+        self.weights_ = report.weights
+        self.weight_names_ = report.names
+        self.support_ = self.model_.support
         if not report.converged.all():
-            warnings.warn(
-                f"the gap is still {report.gaps.max():.2g}; raise `iterations` or `gap`",
-                ConvergenceWarning,
-                stacklevel=3,
-            )
+            message = f"the gap is still {report.gaps.max():.2g}; raise `iterations` or `gap`"
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
         return self
 
-    def _scores(self, x: Any) -> np.ndarray:
+    def _scores(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        return self.model_.scores(self._channels(validate_data(self, x, dtype=np.float64, reset=False)))
+        x = self._dense(self._checked(X, reset=False))
+        if np.atleast_3d(x).shape[2] != self._stacked:
+            raise DataError(f"X has {np.atleast_3d(x).shape[2]} kernels, but `fit` was given {self._stacked}")
+        return self.model_.scores(self._channels(x, slice(None), self.support_))
 
 
 @_parameters
 class MKLClassifier(ClassifierMixin, _MKL):
-    """Multiple kernel classification. With `calibrate=True` it has `predict_proba`."""
+    """Multiple kernel classification. With `calibrate=True` it has `predict_proba`.
+
+    `class_weight="auto"` lets validation choose class weights for mean class accuracy.
+    """
 
     C: float | None = None
     weights: str | None = None
@@ -109,40 +235,33 @@ class MKLClassifier(ClassifierMixin, _MKL):
     calibrate: bool = False
     _task: ClassVar[str] = "classify"
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """Rows of one group stay in one validation fold."""
-        X, y = validate_data(self, X, y, dtype=np.float64)
+    def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
+        """Rows with equal `groups` stay in one validation fold. `sample_weight` multiplies each row's C."""
+        x, y = self._checked(X, y)
         check_classification_targets(y)
-        self.classes_, values = np.unique(y, return_inverse=True)
-        weights = self.class_weight
-        if isinstance(weights, Mapping):
-            weights = {str(name): float(weight) for name, weight in weights.items()}
-        return self._fit(
-            X,
-            Target(values, tuple(map(str, self.classes_)), None if groups is None else np.asarray(groups)),
-            class_weight=weights,
-        )
-
-    def _class_scores(self, x: Any) -> np.ndarray:
-        scores = self._scores(x)
-        if self.calibrate and self.model_.calibration is not None:  # so that labels and probabilities agree
-            scores[:, -1] += self.model_.calibration[1] / self.model_.calibration[0]
-        return scores
+        x = self._dense(x)
+        sample = self._sample(x, y, groups, sample_weight)
+        self.classes_, values = np.unique(y[sample.rows], return_inverse=True)
+        target = Target(values, tuple(map(str, self.classes_)))
+        return self._fit(x, sample, target, class_weight=self.class_weight or "none")
 
     def decision_function(self, X: Any) -> np.ndarray:
-        scores = self._class_scores(X)
+        """A score for each class, (rows, classes); for two classes, that of the second, (rows,)."""
+        scores = self._scores(X)
         return (scores[:, 1] - scores[:, 0]) / 2 if len(self.classes_) == 2 else scores
 
     def predict(self, X: Any) -> np.ndarray:
-        best = self._class_scores(X).argmax(1)
+        """Each row's class: (rows,)."""
+        best = self._scores(X).argmax(1)
         return self.classes_[best]
 
     @available_if(lambda self: self.calibrate)
     def predict_proba(self, X: Any) -> np.ndarray:
+        """Each class's probability: (rows, classes)."""
         scores = self._scores(X)
         if self.model_.calibration is None:
             raise ValueError("no class had two rows to validate on, so there are no probabilities")
-        return probabilities(scores, self.model_.calibration)
+        return self.model_.probabilities(scores)
 
 
 @_parameters
@@ -153,33 +272,41 @@ class MKLRegressor(RegressorMixin, _MKL):
     epsilon: float | None = None
     _task: ClassVar[str] = "regress"
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """Rows of one group stay in one validation fold."""
-        X, y = validate_data(self, X, y, dtype=np.float64, y_numeric=True, ensure_min_samples=2)
-        return self._fit(X, Target(y.astype(float), groups=None if groups is None else np.asarray(groups)))
+    def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
+        """Rows with equal `groups` stay in one validation fold. `sample_weight` multiplies each row's C."""
+        x, y = self._checked(X, y, y_numeric=True, ensure_min_samples=2)
+        x = self._dense(x)
+        sample = self._sample(x, y, groups, sample_weight)
+        return self._fit(x, sample, Target(y[sample.rows].astype(float)))
 
     def predict(self, X: Any) -> np.ndarray:
+        """Each row's value: (rows,)."""
         return self._scores(X)[:, 0]
 
 
 @_parameters
 class MKLNoveltyDetector(OutlierMixin, _MKL):
-    """Multiple kernel one-class SVM. `predict` gives 1 for normal rows and −1 for novel ones."""
+    """Multiple kernel one-class SVM. About a share `nu` of new normal rows are called novel."""
 
     nu: float = 0.1
     _task: ClassVar[str] = "novelty"
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        X = validate_data(self, X, dtype=np.float64)
-        self._fit(X, Target(np.zeros(len(X))))
-        self.offset_ = -float(self.model_.predictor.biases[0])
+    def fit(self, X: Any, y: Any = None, groups: Any = None, sample_weight: Any = None) -> Self:
+        """Every row is taken as normal, and `y` is ignored. Rows with equal `groups` stay in one validation fold."""
+        x = self._dense(self._checked(X))
+        sample = self._sample(x, np.zeros(len(x)), groups, sample_weight)
+        self._fit(x, sample, Target(np.zeros(len(sample.rows))))
+        self.offset_ = -self.model_.decoder.scores(self.model_.predictor.biases[None]).item()
         return self
 
     def decision_function(self, X: Any) -> np.ndarray:
+        """A score, (rows,), that is below 0 for novel rows."""
         return self._scores(X)[:, 0]
 
     def score_samples(self, X: Any) -> np.ndarray:
+        """The score before `offset_` is taken from it: (rows,)."""
         return self.decision_function(X) + self.offset_
 
     def predict(self, X: Any) -> np.ndarray:
+        """1 for normal rows and −1 for novel ones: (rows,)."""
         return np.where(self.decision_function(X) >= 0, 1, -1)

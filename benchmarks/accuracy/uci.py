@@ -11,11 +11,10 @@ from benchmarks.peers import spg
 from mklseg.files.config import read_config
 from mklseg.files.sources import read_source
 from mklseg.files.tables.labels import read_labels
-from mklseg.files.training_rows import target_of
+from mklseg.jobs.targets import target_of
 from mklseg.kernels.forms import Bank
-from mklseg.learning import fitting
-from mklseg.learning.options import Options
-from mklseg.learning.preparing import Prepared, Preparer
+from mklseg.learning.options import training_options
+from mklseg.learning.preparing import Prepared, Preparer, TrainingSet
 from mklseg.learning.targets import Target
 from mklseg.learning.training import train
 
@@ -33,7 +32,7 @@ PAPER = {
     "wpbc": (76.7, 1.2),
     "sonar": (80.6, 5.1),
 }
-_SIMPLEX = Options(penalty="l1", C=100, normalize="trace")
+_SIMPLEX = training_options(penalty="l1", C=100, normalize="trace")
 
 
 def _rows(bench: Bench, name: str, split: int, part: str, bank: Bank) -> tuple[dict, Target]:
@@ -43,7 +42,8 @@ def _rows(bench: Bench, name: str, split: int, part: str, bank: Bank) -> tuple[d
 
 
 def _beside_spg(bench: Bench, name: str, prepared: Prepared, target: Target) -> Figure:
-    ours, found = timed(lambda: fitting.fit_path(_SIMPLEX.checked(), prepared.data, prepared.names, target, [None]), 3)
+    learn = _SIMPLEX.weighting.learner(TrainingSet(prepared, target), _SIMPLEX.selection)
+    ours, found = timed(lambda: learn(_SIMPLEX.loss, _SIMPLEX.solver), 3)
     fit = next(iter(found[0].fits.values()))
     # SPG-GMKL's weights add up to some s. At this s, and with C/s, its problem is ours and its objective J/s + s²/2.
     total = (np.abs(fit.solutions[0].beta).sum() - fit.objective) ** (1 / 3)
@@ -62,15 +62,15 @@ def run(bench: Bench) -> Iterator[Figure]:
         bench(f"features {layout} -o {name}.npz", bench.data / "uci" / file)
         bench(f"labels {layout} -o {name}.tsv", bench.data / "uci" / file)
         bench(f"split {name}.tsv --train 0.7 --repeats 20 -o {name}")
-        rates, kept = [], []
+        rates = []
+        kept = []
         for split in range(1, 21):
-            model, (rows, truth) = (
-                train(*_rows(bench, name, split, "train", bank), _SIMPLEX),
-                _rows(bench, name, split, "test", bank),
-            )
+            model = train(*_rows(bench, name, split, "train", bank), _SIMPLEX)
+            rows, truth = _rows(bench, name, split, "test", bank)
             rates.append(np.mean(model.scores(rows).argmax(1) == truth.values))
             kept.append(np.count_nonzero(model.report.weights))
-        (mean, deviation), note = PAPER[name], f"keeps {np.mean(kept):.0f} of {len(model.report.names)} kernels"
+        mean, deviation = PAPER[name]
+        note = f"keeps {np.mean(kept):.0f} of {len(model.report.names)} kernels"
         yield rate(f"UCI {name}, 20 splits", rates, mean - deviation, f"SimpleMKL: {mean} ± {deviation}", note)
         if bench.spg:
             rows, target = _rows(bench, name, 1, "train", bank)
@@ -78,7 +78,8 @@ def run(bench: Bench) -> Iterator[Figure]:
     for widths in (18, 79, 161):
         rows, target = _rows(bench, "sonar", 1, "train", Bank(tuple(np.geomspace(0.5, 20, widths)), (1, 2, 3)))
         seconds, model = timed(lambda rows=rows, target=target: train(rows, target, _SIMPLEX))
-        count, state = len(model.report.names), "converged" if model.report.converged.all() else "DID NOT CONVERGE"
+        count = len(model.report.names)
+        state = "converged" if model.report.converged.all() else "DID NOT CONVERGE"
         yield Figure(
             f"sonar, {count} kernels built and weighed",
             seconds,

@@ -9,7 +9,7 @@ from benchmarks.figures import Figure, speed_up
 from benchmarks.peers import projected_gradient, spg
 from mklseg.files.sources import read_source
 from mklseg.files.tables.labels import read_labels
-from mklseg.files.training_rows import training_rows
+from mklseg.jobs.training_rows import training_rows
 from mklseg.learning.preparing import Preparer
 
 CHANNELS = ("sift", "geometric-blur", "self-similarity", "gist", "phog180", "phog360", "colour", "texture")
@@ -30,7 +30,8 @@ def run(bench: Bench) -> Iterator[Figure]:
     ours, _ = timed(lambda: bench(f"train-mkl {bench.kernels('default')} {TRAIN} --threads 1 -o model.npz"), 4)
     problems = bench.json("inspect model.npz")["problems"]
     tried = problems[:: bench.every]
-    scale, objectives = len(problems) / len(tried), np.array([problem["objective"] for problem in tried])
+    scale = len(problems) / len(tried)
+    objectives = np.array([problem["objective"] for problem in tried])
     theirs, found = timed(lambda: [projected_gradient.objective(stack, y == p["name"], 100) for p in tried])
     note = f"{len(tried)} problems run; objectives equal within {np.abs(found / objectives - 1).max():.0e}"
     yield speed_up("Per-class l1 MKL, whole process", ours, "projected gradient around SVC", scale * theirs, 40, note)

@@ -14,9 +14,13 @@ _EMPTY = np.float32(2.0**30)  # the reciprocal of an empty bin; its fourth power
 
 @vectorised
 def _add_tile(x: np.ndarray, y: np.ndarray, scale: float, harmonic: bool, out: np.ndarray) -> None:
-    unit, least = np.float32(scale), np.float32(1) / _EMPTY
-    panel, sums = np.empty((_BINS + 1, len(y)), np.float32), np.empty(len(y), np.float32)
-    bins, values = np.empty(_BINS + 4, np.uint32), np.empty(_BINS + 4, np.float32)
+    unit = np.float32(scale)
+    one = np.float32(1)
+    least = one / _EMPTY
+    panel = np.empty((_BINS + 1, len(y)), np.float32)  # y's bins, and an empty one to pad with
+    sums = np.empty(len(y), np.float32)
+    bins = np.empty(_BINS + 4, np.uint32)
+    values = np.empty(_BINS + 4, np.float32)
     for j in range(len(y)):
         panel[_BINS, j] = _EMPTY if harmonic else 0
     for start in range(0, x.shape[1], _BINS):
@@ -28,29 +32,47 @@ def _add_tile(x: np.ndarray, y: np.ndarray, scale: float, harmonic: bool, out: n
         if harmonic:  # xy/(x + y) = 1/(1/x + 1/y)
             for k in range(width):
                 for j in range(len(y)):
-                    panel[k, j] = np.float32(1) / max(panel[k, j], least)
+                    panel[k, j] = one / max(panel[k, j], least)
         for i in range(len(x)):
-            source, count = x[i, start:], 0
+            source = x[i, start:]
+            count = 0
             for k in range(width):
-                bins[count], values[count] = k, source[k] * unit
-                count += values[count] > least
+                bins[count] = k
+                values[count] = source[k] * unit
+                count += values[count] > least  # keeps the non-zero bins, without a branch
             for k in range(count, count + 4):
-                bins[k], values[k] = _BINS, least
+                bins[k] = _BINS
+                values[k] = least
             for j in range(len(y)):
                 sums[j] = 0
             for k in range(0, count, 4):
-                ya, yb, yc, yd = panel[bins[k]], panel[bins[k + 1]], panel[bins[k + 2]], panel[bins[k + 3]]
-                xa, xb, xc, xd = values[k], values[k + 1], values[k + 2], values[k + 3]
+                ya = panel[bins[k]]
+                yb = panel[bins[k + 1]]
+                yc = panel[bins[k + 2]]
+                yd = panel[bins[k + 3]]
+                xa = values[k]
+                xb = values[k + 1]
+                xc = values[k + 2]
+                xd = values[k + 3]
                 if harmonic:  # four terms to a division
-                    xa, xb, xc, xd = np.float32(1) / xa, np.float32(1) / xb, np.float32(1) / xc, np.float32(1) / xd
+                    xa = one / xa
+                    xb = one / xb
+                    xc = one / xc
+                    xd = one / xd
                     for j in range(len(y)):
-                        a, b, c, d = xa + ya[j], xb + yb[j], xc + yc[j], xd + yd[j]
-                        ab, cd = a * b, c * d
+                        a = xa + ya[j]
+                        b = xb + yb[j]
+                        c = xc + yc[j]
+                        d = xd + yd[j]
+                        ab = a * b
+                        cd = c * d
                         sums[j] += ((a + b) * cd + (c + d) * ab) / (ab * cd)
                 else:
                     for j in range(len(y)):
-                        a, b = xa if xa < ya[j] else ya[j], xb if xb < yb[j] else yb[j]
-                        c, d = xc if xc < yc[j] else yc[j], xd if xd < yd[j] else yd[j]
+                        a = xa if xa < ya[j] else ya[j]
+                        b = xb if xb < yb[j] else yb[j]
+                        c = xc if xc < yc[j] else yc[j]
+                        d = xd if xd < yd[j] else yd[j]
                         sums[j] += (a + b) + (c + d)
             for j in range(len(y)):
                 out[i, j] += sums[j]

@@ -9,7 +9,7 @@ import numpy as np
 
 from mklseg.kernels import pairwise
 from mklseg.kernels.pairwise import Measure
-from mklseg.support.errors import lookup
+from mklseg.support.errors import DataError, lookup
 from mklseg.support.stored import stored
 
 Finish = Callable[[np.ndarray, "Form"], np.ndarray]  # gets γ × the measure, and may overwrite it
@@ -77,20 +77,31 @@ class Form:
 
     @property
     def kind(self) -> Kind:
+        """The kernel's measure and finish."""
         return KINDS[self.kernel]
 
     @property
     def is_distance(self) -> bool:
+        """Whether the kernel is exp(−γ·measure)."""
         return self.kind.finish is _decay
 
     @property
     def measure(self) -> Measure:
+        """How two rows of features are compared."""
         if self.kernel == "matching":
             from mklseg.kernels.matching import matching
 
             return Measure(partial(matching, points=self.points), distance=True, tile=96, chunk=None)
         assert self.kind.measure is not None, "a given matrix has no measure"
         return self.kind.measure
+
+    def columns_of(self, features: np.ndarray) -> np.ndarray:
+        """The columns of `features`, (rows, width), that the kernel sees."""
+        if not self.variables:
+            return features
+        if max(self.variables) > features.shape[1]:
+            raise DataError(f"has {features.shape[1]} columns, so there is no variable {max(self.variables)}")
+        return features[:, np.subtract(self.variables, 1)]
 
     def finished(self, measured: np.ndarray, gamma: float) -> np.ndarray:
         """The kernel's values, as a new array."""

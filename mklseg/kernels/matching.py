@@ -14,12 +14,14 @@ _SETS = 8  # sets compared with one set in a single matrix product
 def _mean_nearest(squares: np.ndarray, out: np.ndarray) -> None:
     """`squares` is (sets × points, points). Floats of one sign order as their bits do, and integer minima vectorise."""
     points = squares.shape[1]
-    bits, least = squares.view(np.int32), np.empty(2 * points, np.int32)
+    bits = squares.view(np.int32)
+    least = np.empty(2 * points, np.int32)
     values = least.view(np.float32)
     for s in range(len(out)):
         least[:] = 2**31 - 1
         for i in range(points):
-            row, best = bits[s * points + i], np.int32(2**31 - 1)
+            row = bits[s * points + i]
+            best = np.int32(2**31 - 1)
             for j in range(points):
                 best = min(best, row[j])
                 least[j] = min(least[j], row[j])
@@ -31,8 +33,9 @@ def _mean_nearest(squares: np.ndarray, out: np.ndarray) -> None:
 
 
 def matching(x: np.ndarray, y: np.ndarray, points: int) -> np.ndarray:
-    """Distances between rows that each hold `points` descriptors, end to end."""
-    x, y = (np.asarray(rows, np.float32).reshape(len(rows), points, -1) for rows in (x, y))
+    """Distances, (len(x), len(y)), between rows that each hold `points` descriptors, end to end."""
+    x = np.asarray(x, np.float32).reshape(len(x), points, -1)
+    y = np.asarray(y, np.float32).reshape(len(y), points, -1)
     # With these two more dimensions, a dot product is a squared distance.
     left = np.dstack([-2 * x, (x**2).sum(2), np.ones_like(x[..., 0])])
     right = np.dstack([y, np.ones_like(y[..., 0]), (y**2).sum(2)]).reshape(len(y) * points, -1)

@@ -1,5 +1,6 @@
 """Compares every row of one feature matrix with every row of another, tile by tile, over threads."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise as neighbours
@@ -32,9 +33,10 @@ def _root_dot(x: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 
 def squared_distances(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Squared Euclidean distances between rows."""
+    """Squared Euclidean distances between rows: (len(x), len(y))."""
     centre = y.mean(0)  # a large offset would otherwise cancel the digits that matter
-    x, y = x - centre, y - centre
+    x = x - centre
+    y = y - centre
     with np.errstate(invalid="ignore"):  # BLAS can set the flag on finite input
         out = (-2 * x) @ y.T
     out += np.einsum("ij,ij->i", x, x)[:, None]
@@ -62,7 +64,7 @@ INTERSECTION = Measure(_intersection, histograms=True, tile=256, chunk=16384)
 
 
 def _parts(length: int, most: int) -> list[slice]:
-    edges = np.linspace(0, length, -(-length // most) + 1).astype(int)
+    edges = np.linspace(0, length, math.ceil(length / most) + 1).astype(int)
     return [slice(start, stop) for start, stop in neighbours(edges)]
 
 
@@ -73,25 +75,29 @@ def pairwise(
 
     With the mirror `flip`, each row is compared with the others' mirror images.
     """
-    other, dtype = x if y is None else y, np.promote_types(x.dtype, np.float32)
-    tiles = product(_parts(len(x), measure.tile), _parts(len(other), measure.tile))
-    tiles_needed = [(rows, columns) for rows, columns in tiles if y is not None or rows.start <= columns.start]
-    tasks = list(product(tiles_needed, _parts(x.shape[1], measure.chunk or x.shape[1])))
+    symmetric = y is None
+    other = x if y is None else y
+    dtype = np.promote_types(x.dtype, np.float32)
+    tiles = list(product(_parts(len(x), measure.tile), _parts(len(other), measure.tile)))
+    if symmetric:
+        tiles = [(rows, columns) for rows, columns in tiles if rows.start <= columns.start]
+    chunks = _parts(x.shape[1], measure.chunk or x.shape[1])
+    tasks = [(rows, columns, chunk) for rows, columns in tiles for chunk in chunks]
 
-    def compare(task: tuple[tuple[slice, slice], slice]) -> np.ndarray:
-        (rows, columns), chunk = task
+    def compare(task: tuple[slice, slice, slice]) -> np.ndarray:
+        rows, columns, chunk = task
         left = np.asarray(x[rows, chunk], dtype)
         if flip is not None:
             return measure.compare(left, reflect(other[columns], flip[chunk], dtype))
-        return measure.compare(
-            left, left if y is None and rows == columns else np.asarray(other[columns, chunk], dtype)
-        )
+        if symmetric and rows == columns:
+            return measure.compare(left, left)
+        return measure.compare(left, np.asarray(other[columns, chunk], dtype))
 
     out = zeros((len(x), len(other)), dtype)
-    for ((rows, columns), _), part in zip(tasks, imap(compare, tasks), strict=True):
+    for (rows, columns, _), part in zip(tasks, imap(compare, tasks), strict=True):
         out[rows, columns] += part
-    if y is None:
-        for rows, columns in tiles_needed:
+    if symmetric:
+        for rows, columns in tiles:
             tile = out[rows, columns]
             out[columns, rows] = (tile + tile.T) / 2 if rows == columns else tile.T
         if measure.distance and flip is None:
@@ -100,9 +106,12 @@ def pairwise(
 
 
 def self_values(measure: Measure, x: np.ndarray) -> np.ndarray:
-    """Each row compared with itself."""
+    """Each row of `x` compared with itself: (rows,)."""
     if measure.distance:
         return np.zeros(len(x), np.float32)
     dtype = np.promote_types(x.dtype, np.float32)
-    blocks = (np.asarray(x[rows], dtype) for rows in _parts(len(x), 64))
-    return np.concatenate([b.sum(1) if measure.histograms else np.einsum("ij,ij->i", b, b) for b in blocks])
+    values = np.empty(len(x), dtype)
+    for rows in _parts(len(x), 64):
+        band = np.asarray(x[rows], dtype)
+        values[rows] = band.sum(1) if measure.histograms else np.einsum("ij,ij->i", band, band)
+    return values

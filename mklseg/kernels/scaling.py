@@ -17,9 +17,12 @@ class Scaling:
     factors: np.ndarray
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
+        """Scale `values`, (rows, width)."""
         dtype = np.promote_types(values.dtype, np.float32)
         centred = np.where(np.isnan(values), self.fill, values) - self.centre
-        return (centred * self.factors if self.factors.ndim == 1 else centred @ self.factors).astype(dtype)
+        if self.factors.ndim == 1:
+            return (centred * self.factors).astype(dtype)
+        return (centred @ self.factors).astype(dtype)
 
 
 def fit_scaling(values: np.ndarray, scale: str) -> Scaling:

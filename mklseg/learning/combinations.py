@@ -18,16 +18,21 @@ class Rows:
     right: np.ndarray
 
 
-def restricted(data: Any, rows: np.ndarray) -> Any:
-    """Square training data on some of its rows."""
+def restricted(data: Any, rows: np.ndarray, columns: np.ndarray | None = None) -> Any:
+    """A stack, or `Rows`, on some of its rows and columns; by default the columns are those of the rows."""
     from mklseg.learning.stacks import submatrices  # Numba loads only for training
 
+    if columns is None:
+        columns = rows
     if isinstance(data, Rows):
-        return Rows(data.left[rows], data.right[rows])
-    return submatrices(data, rows, empty((len(data), len(rows), len(rows)), data.dtype))
+        return Rows(data.left[rows], data.right[columns])
+    out = empty((len(data), len(rows), len(columns)), data.dtype)
+    submatrices(data, rows.astype(np.uint32), columns.astype(np.uint32), out)
+    return out
 
 
 def row_count(data: Any) -> int:
+    """The rows of a stack, or of `Rows`."""
     return len(data.left) if isinstance(data, Rows) else data.shape[1]
 
 
@@ -35,12 +40,14 @@ class Combination:
     """Define `kernel` and `gradient`.
 
     `needs` says what their `data` is: a stack (inputs, rows, columns) of "grams" or of "distances", or `Rows` of
-    "features".
+    "features". If `separable`, each input has one weight, and an input of weight 0 can be dropped.
     """
 
     needs: ClassVar[str] = "distances"
+    separable: ClassVar[bool] = False
 
     def kernel(self, weights: np.ndarray, data: Any) -> np.ndarray:
+        """K(d), (rows, columns), for the weights d."""
         raise NotImplementedError
 
     def gradient(self, weights: np.ndarray, data: Any, kernel: np.ndarray, sensitivity: np.ndarray) -> np.ndarray:
@@ -57,7 +64,15 @@ class Combination:
 
 
 def _contract(stack: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    return (stack.reshape(len(stack), -1) @ matrix.astype(stack.dtype).ravel()).astype(float)
+    """Σᵢⱼ stack[m]ᵢⱼ·matrixᵢⱼ for each m."""
+    return (stack.reshape(len(stack), -1) @ matrix.astype(stack.dtype, copy=False).ravel()).astype(float)
+
+
+def _mixed(weights: np.ndarray, stack: np.ndarray) -> np.ndarray:
+    """Σ weights[m]·stack[m], without Numba."""
+    out = empty(stack.shape[1:], stack.dtype)
+    np.matmul(weights.astype(stack.dtype), stack.reshape(len(stack), -1), out=out.reshape(-1))
+    return out
 
 
 @stored("learning.sum")
@@ -66,11 +81,16 @@ class Sum(Combination):
     """Σ dₘ·Kₘ."""
 
     needs: ClassVar[str] = "grams"
+    separable: ClassVar[bool] = True
 
     def kernel(self, weights: np.ndarray, data: np.ndarray) -> np.ndarray:
+        if weights.all():
+            return _mixed(weights, data)
         from mklseg.learning.stacks import weighted_sum
 
-        return weighted_sum(data, weights, zeros(data.shape[1:], data.dtype))
+        out = zeros(data.shape[1:], data.dtype)
+        weighted_sum(data.reshape(len(data), -1), weights.astype(data.dtype), out.reshape(-1))
+        return out
 
     def gradient(
         self, weights: np.ndarray, data: np.ndarray, kernel: np.ndarray, sensitivity: np.ndarray
@@ -83,15 +103,60 @@ class Sum(Combination):
 class Product(Combination):
     """exp(−Σ dₘ·Dₘ)."""
 
+    separable: ClassVar[bool] = True
+
     def kernel(self, weights: np.ndarray, data: np.ndarray) -> np.ndarray:
-        exponent = empty(data.shape[1:], data.dtype)
-        np.matmul(-weights.astype(data.dtype), data.reshape(len(data), -1), out=exponent.reshape(-1))
+        exponent = _mixed(-weights, data)
         return np.exp(exponent, out=exponent)
 
     def gradient(
         self, weights: np.ndarray, data: np.ndarray, kernel: np.ndarray, sensitivity: np.ndarray
     ) -> np.ndarray:
         return -_contract(data, sensitivity * kernel)
+
+
+@stored("learning.linear")
+@dataclass(frozen=True)
+class Linear(Combination):
+    """−½ Σ dₘ·Dₘ. For squared distances and a machine with a bias, this is the linear kernel of their features."""
+
+    separable: ClassVar[bool] = True
+
+    def kernel(self, weights: np.ndarray, data: np.ndarray) -> np.ndarray:
+        return _mixed(-weights / 2, data)
+
+
+@stored("learning.mirrored", "plain share")
+@dataclass(frozen=True)
+class Mirrored(Combination):
+    """k(x, y) + `share`·k(x, mirrored y), for a `plain` combination of distances.
+
+    The second half of the stack holds the distances to mirror images.
+    """
+
+    plain: Combination
+    share: float
+
+    def names(self, inputs: list[str]) -> list[str]:
+        return self.plain.names(inputs)
+
+    def start(self, even: np.ndarray, data: np.ndarray, duals: Any) -> np.ndarray:
+        return self.plain.start(even, np.split(data, 2)[0], duals)
+
+    def kernel(self, weights: np.ndarray, data: np.ndarray) -> np.ndarray:
+        direct, mirrored = np.split(data, 2)
+        kernel = self.plain.kernel(weights, mirrored)
+        kernel *= self.share
+        kernel += self.plain.kernel(weights, direct)
+        return kernel
+
+    def gradient(
+        self, weights: np.ndarray, data: np.ndarray, kernel: np.ndarray, sensitivity: np.ndarray
+    ) -> np.ndarray:
+        direct, mirrored = np.split(data, 2)
+        mirror_kernel = self.plain.kernel(weights, mirrored)
+        slope = self.plain.gradient(weights, direct, kernel - self.share * mirror_kernel, sensitivity)
+        return slope + self.share * self.plain.gradient(weights, mirrored, mirror_kernel, sensitivity)
 
 
 @stored("learning.sum-of-products", "terms")
@@ -102,27 +167,33 @@ class SumOfProducts(Combination):
     terms: int = 2
 
     def names(self, inputs: list[str]) -> list[str]:
-        return [f"term{k + 1}{suffix}" for k in range(self.terms) for suffix in ("", *(f".{name}" for name in inputs))]
+        names = []
+        for k in range(1, self.terms + 1):
+            names.append(f"term{k}")
+            names += [f"term{k}.{name}" for name in inputs]
+        return names
 
     def start(self, even: np.ndarray, data: np.ndarray, duals: Any) -> np.ndarray:
         """Equal terms would stay equal, so each starts leaning on other inputs."""
         table = even.reshape(self.terms, -1).copy()
-        table[:, 1:] *= np.where(np.arange(len(data)) % self.terms == np.arange(self.terms)[:, None], 1.5, 0.5)
+        favoured = np.arange(len(data)) % self.terms == np.arange(self.terms)[:, None]
+        table[:, 1:] *= np.where(favoured, 1.5, 0.5)
         return table.ravel()
 
     def kernel(self, weights: np.ndarray, data: np.ndarray) -> np.ndarray:
-        return np.sum(
-            [float(term[0]) * Product().kernel(term[1:], data) for term in weights.reshape(self.terms, -1)], 0
-        )
+        terms = weights.reshape(self.terms, -1)
+        return np.sum([float(term[0]) * Product().kernel(term[1:], data) for term in terms], 0)
 
     def gradient(
         self, weights: np.ndarray, data: np.ndarray, kernel: np.ndarray, sensitivity: np.ndarray
     ) -> np.ndarray:
-        parts = []
-        for term in weights.reshape(self.terms, -1):
+        terms = weights.reshape(self.terms, -1)
+        slopes = np.empty(terms.shape)
+        for term, slope in zip(terms, slopes, strict=True):
             weighted = sensitivity * Product().kernel(term[1:], data)
-            parts.append([weighted.sum(), *(-term[0] * _contract(data, weighted))])
-        return np.ravel(parts)
+            slope[0] = weighted.sum()
+            slope[1:] = -term[0] * _contract(data, weighted)
+        return slopes.ravel()
 
 
 def _laplacian_times(matrix: np.ndarray, x: np.ndarray) -> np.ndarray:
@@ -138,7 +209,8 @@ class Bandwidths(Combination):
     needs: ClassVar[str] = "features"
 
     def kernel(self, weights: np.ndarray, data: Rows) -> np.ndarray:
-        kept, roots = weights > 0, np.sqrt(weights[weights > 0])
+        kept = weights > 0
+        roots = np.sqrt(weights[kept])
         return np.exp(-squared_distances(data.left[:, kept] * roots, data.right[:, kept] * roots))
 
     def gradient(self, weights: np.ndarray, data: Rows, kernel: np.ndarray, sensitivity: np.ndarray) -> np.ndarray:
@@ -161,7 +233,8 @@ class Projection(Combination):
         x = data.left
         trends = np.vstack([dual.coefficients(dual.targets - dual.targets.mean(), len(x)) for dual in duals]) @ x
         stacked = np.vstack([trends / (np.linalg.norm(trends) + 1e-12), 0.1 * x / (np.linalg.norm(x) + 1e-12)])
-        return np.resize(np.linalg.svd(stacked, full_matrices=False)[2], len(even)) / self.dimensions**0.5
+        _, _, directions = np.linalg.svd(stacked, full_matrices=False)
+        return np.resize(directions, len(even)) / self.dimensions**0.5
 
     def kernel(self, weights: np.ndarray, data: Rows) -> np.ndarray:
         matrix = weights.reshape(self.dimensions, -1).T / np.linalg.norm(weights)
@@ -169,8 +242,9 @@ class Projection(Combination):
 
     def gradient(self, weights: np.ndarray, data: Rows, kernel: np.ndarray, sensitivity: np.ndarray) -> np.ndarray:
         projected = data.left @ weights.reshape(self.dimensions, -1).T
-        slope = -4 * (_laplacian_times(sensitivity * kernel, projected).T @ data.left).ravel() / (weights @ weights)
-        return slope - weights * (slope @ weights) / (weights @ weights)
+        squared_length = weights @ weights
+        slope = -4 * (_laplacian_times(sensitivity * kernel, projected).T @ data.left).ravel() / squared_length
+        return slope - weights * (slope @ weights) / squared_length
 
 
 COMBINATIONS: dict[str, type[Combination]] = {

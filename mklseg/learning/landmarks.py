@@ -4,111 +4,150 @@ The kernel and its weights are learned on a sample of rows, the landmarks. A fun
 to all rows by least squares, a block at a time, so memory goes with the square of the landmarks and not of the rows.
 """
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import LinAlgError, cho_factor, cho_solve
 
 from mklseg.kernels.channels import Channel, scaled
-from mklseg.learning.losses import class_factors
-from mklseg.learning.model import Model
+from mklseg.learning.losses import Loss
+from mklseg.learning.model import Model, OutOfFold
 from mklseg.learning.options import Options
-from mklseg.learning.predictor import Machine, Predictor
+from mklseg.learning.predictor import Predictor, dense_machines
+from mklseg.learning.ridge import kernel_variance
 from mklseg.learning.selection import splits
-from mklseg.learning.selection.calibration import calibrate, probabilities
+from mklseg.learning.selection.assessment import Assessment
 from mklseg.learning.targets import Decoder, Target
 from mklseg.learning.training import train
 from mklseg.support.errors import OptionError
 from mklseg.support.threads import imap
 
 Reader = Callable[[np.ndarray], Mapping[str, Channel]]  # the features of some rows
+Block = tuple[np.ndarray, np.ndarray]  # some rows, and their kernel values against the landmarks
 _WEIGHING = 1500  # landmarks that the kernel's weights are learned on
-_HELD, _BLOCK = 6000, 512
+_MOST_HELD = 6000
+_LEAST_HELD = 50  # fewer rows would choose the ridge by chance
+_BLOCK = 512
 _RIDGES = (10.0, 3.0, 1.0, 0.3, 0.1, 0.01)
 
 
-def _solved(square: np.ndarray, right: np.ndarray, inner: np.ndarray, ridge: float) -> np.ndarray:
-    for jitter in 10.0 ** np.arange(-7, 1):  # the sums were taken in single precision
-        matrix = square + ridge * inner
-        matrix.flat[:: len(matrix) + 1] += jitter * square.trace() / len(matrix) + 1e-12
-        try:
-            return cho_solve(cho_factor(matrix.T, overwrite_a=True, check_finite=False), right)
-        except LinAlgError:
-            continue
-    raise OptionError("the kernel is not positive definite, which --landmarks needs")
+class _Landmarks:
+    """The pilot model's kernel, between any rows and the landmark `rows`."""
+
+    def __init__(self, read: Reader, rows: np.ndarray, pilot: Model) -> None:
+        self.read = read
+        self.pilot = pilot
+        self.channels = self._features(rows)
+        self.inputs = pilot.inputs.towards(self.channels)
+        self.vectors = {name: channel.values for name, channel in scaled(self.channels, self.inputs.scalings).items()}
+
+    def _features(self, rows: np.ndarray) -> dict[str, Channel]:
+        return {name: channel for name, channel in self.read(rows).items() if name in self.pilot.inputs.channels}
+
+    def _block(self, rows: np.ndarray) -> Block:
+        predictor = self.pilot.predictor
+        data = self.inputs.across(self._features(rows), self.vectors)
+        return rows, np.asarray(predictor.combination.kernel(predictor.weights[0], data), np.float32)
+
+    def blocks(self, rows: np.ndarray) -> Iterator[Block]:
+        return imap(self._block, np.array_split(rows, math.ceil(len(rows) / _BLOCK)))
+
+
+class _LeastSquares:
+    """The normal equations for `table`, (rows, outputs), with the landmarks' own kernel matrix as the regulariser."""
+
+    def __init__(self, inner: np.ndarray, table: np.ndarray, weights: np.ndarray) -> None:
+        self.table = table
+        self.roots = np.sqrt(weights / weights.mean()).astype(np.float32)[:, None]
+        self.centre = inner.mean(0)
+        self.regulariser = np.pad(inner + inner.T, (0, 1)) / 2 * kernel_variance(inner)
+        self.square = np.zeros(self.regulariser.shape)
+        self.right = np.zeros((len(self.square), table.shape[1]))
+
+    def add(self, blocks: Iterable[Block]) -> None:
+        for rows, kernel in blocks:
+            design = np.column_stack([kernel - self.centre, np.ones(len(rows), np.float32)]) * self.roots[rows]
+            self.square += design.T @ design
+            self.right += design.T @ (self.roots[rows] * self.table[rows]).astype(np.float32)
+
+    def solve(self, ridge: float) -> tuple[np.ndarray, np.ndarray]:
+        """The coefficients, (landmarks, outputs), and the biases."""
+        for jitter in 10.0 ** np.arange(-7, 1):  # the sums were taken in single precision
+            matrix = self.square + ridge * self.regulariser
+            matrix.flat[:: len(matrix) + 1] += jitter * self.square.trace() / len(matrix) + 1e-12
+            try:
+                answer = cho_solve(cho_factor(matrix.T, overwrite_a=True, check_finite=False), self.right)
+            except LinAlgError:
+                continue
+            return answer[:-1], answer[-1] - self.centre @ answer[:-1]
+        raise OptionError("the kernel is not positive definite, which landmarks need")
+
+
+def _held_out(target: Target, seed: int) -> np.ndarray:
+    """Whether each row is held out at first: the user's own choice, or a fifth of the groups."""
+    if target.held_out is not None and target.held_out.any() and not target.held_out.all():
+        return target.held_out
+    groups = np.arange(len(target)) if target.groups is None else splits.codes(target.groups)
+    count = groups.max() + 1
+    ranks = np.random.default_rng(seed).permutation(count)
+    held = ranks[groups] < count * min(0.2, _MOST_HELD / len(target))
+    return np.arange(len(target)) % 5 == 0 if held.all() else held
+
+
+@dataclass(frozen=True)
+class _RidgeTrial:
+    ridge: float
+    assessment: Assessment
+    out_of_fold: OutOfFold
+
+
+def _best_ridge(equations: _LeastSquares, held: list[Block], target: Target, loss: Loss) -> _RidgeTrial:
+    rows = np.concatenate([part for part, _ in held])
+    folds = np.zeros(len(rows), int)
+    trials = []
+    for ridge in _RIDGES if len(rows) >= _LEAST_HELD else (1.0,):
+        coefficients, biases = equations.solve(ridge)
+        scores = np.vstack([kernel @ coefficients for _, kernel in held]) + biases
+        assessment = loss.assess(scores, target, rows, folds)
+        found = OutOfFold(rows, folds, assessment.shifted(scores).astype(np.float32), target.values[rows])
+        trials.append(_RidgeTrial(ridge, assessment, found))
+    return min(trials, key=lambda trial: trial.assessment.loss)
 
 
 def train_on_landmarks(read: Reader, target: Target, options: Options, shares: np.ndarray | None = None) -> Model:
-    """`shares` weigh the rows. A fifth of the groups is held out at first, to choose the ridge and to calibrate."""
-    options, rows = options.checked(), target.sample(options.landmarks or len(target), options.seed)
-    first = target.sample(min(max(_WEIGHING, 3 * len(target.classes)), len(rows)), options.seed)
-    pilot = train(read(first), target.take(first), replace(options, landmarks=None))
-    marks = {name: channel for name, channel in read(rows).items() if name in pilot.inputs.channels}
-    vectors = {name: channel.values for name, channel in scaled(marks, pilot.inputs.scalings).items()}
-    inputs, weights = pilot.inputs.on(marks), pilot.predictor.weights
+    """`shares`, (rows,), weigh the rows in the least squares. Some are held out at first, to choose the ridge."""
+    seed = options.selection.seed
+    rows = target.sample(options.solver.landmarks or len(target), seed)
+    first = target.sample(min(max(_WEIGHING, 3 * len(target.classes)), len(rows)), seed)
+    pilot = train(read(first), target.take(first), replace(options, solver=replace(options.solver, landmarks=None)))
+    landmarks = _Landmarks(read, rows, pilot)
 
-    def kernel(part: np.ndarray) -> np.ndarray:
-        features = {name: channel for name, channel in read(part).items() if name in marks}
-        return np.asarray(pilot.predictor.combination.kernel(weights[0], inputs.across(features, vectors)), np.float32)
-
-    def blocks(some: np.ndarray) -> Iterable[tuple[np.ndarray, np.ndarray]]:
-        return imap(lambda part: (part, kernel(part)), np.array_split(some, -(-len(some) // _BLOCK)))
-
-    inner = np.vstack([block for _, block in blocks(rows)])
-    centre, unit = inner.mean(0), max(float(inner.diagonal().mean() - inner.mean()), 1e-12)
+    if shares is not None:
+        target = replace(target, weights=target.row_weights * shares)
+    loss = options.loss.alternatives(target)[0] if options.tunes else options.loss.unvalidated()
     table = 2 * target.table() - 1 if target.classes else target.values[:, None]
-    shares = (np.ones(len(target)) if shares is None else shares) * (
-        class_factors(target, options) if target.classes else 1
-    )
-    roots, square, right = (
-        np.sqrt(shares / shares.mean()),
-        np.zeros((len(rows) + 1,) * 2),
-        np.zeros((len(rows) + 1, table.shape[1])),
-    )
+    inner = np.vstack([kernel for _, kernel in landmarks.blocks(rows)])
+    equations = _LeastSquares(inner, table, loss.row_factors(target))
+    is_held = _held_out(target, seed)
+    equations.add(landmarks.blocks(np.flatnonzero(~is_held)))
+    held = list(landmarks.blocks(np.flatnonzero(is_held)))
+    best = _best_ridge(equations, held, target, loss)
+    equations.add(held)
 
-    def absorb(parts: Iterable[tuple[np.ndarray, np.ndarray]]) -> None:
-        for part, block in parts:
-            design = np.column_stack([block - centre, np.ones(len(part), np.float32)]) * roots[part, None].astype(
-                np.float32
-            )
-            square[:] += design.T @ design
-            right[:] += design.T @ (roots[part, None] * table[part]).astype(np.float32)
-
-    groups = np.arange(len(target)) if target.groups is None else splits.codes(target.groups)
-    out = np.random.default_rng(options.seed).permutation(groups.max() + 1)[groups] < (groups.max() + 1) * min(
-        0.2, _HELD / len(target)
-    )
-    out = out if not out.all() else np.arange(len(target)) % 5 == 0
-    absorb(blocks(np.flatnonzero(~out)))
-    held, inner, truth = (
-        list(blocks(np.flatnonzero(out))),
-        np.pad(inner + inner.T, (0, 1)) / 2,
-        target.take(np.flatnonzero(out)),
-    )
-    best = (np.inf, 0.0, pilot.calibration)
-    for ridge in _RIDGES if out.sum() >= 50 else (1.0,):  # fewer rows would choose by chance
-        answer = _solved(square, right, inner, ridge * unit).astype(np.float32)
-        scores, calibration = (
-            np.vstack([(block - centre) @ answer[:-1] + answer[-1] for _, block in held]).astype(float),
-            None,
-        )
-        errors = np.abs(scores[:, 0] - truth.values)
-        if target.classes:
-            errors = (
-                (probabilities(scores, calibration := calibrate(scores, truth.values, offset=False)) - truth.table())
-                ** 2
-            ).sum(1)
-        if (loss := float(np.average(errors, weights=shares[out]))) < best[0]:
-            best = (loss, ridge, calibration)
-    absorb(held)
-    answer = _solved(square, right, inner, best[1] * unit)
-    machines = [Machine(np.arange(len(rows)), c[:-1], c[-1] - centre @ c[:-1], 0, k) for k, c in enumerate(answer.T)]
-    settings = pilot.settings | {"landmarks": len(rows), "ridge": best[1]}
-    predictor = Predictor.of(pilot.predictor.combination, weights, machines)
+    machines = dense_machines(*equations.solve(best.ridge))
     model = Model(
-        inputs, predictor, Decoder("direct", target.classes), rows, pilot.report, settings, pilot.trials, best[2]
+        inputs=landmarks.inputs,
+        predictor=Predictor.of(pilot.predictor.combination, pilot.predictor.weights, machines),
+        decoder=Decoder("labels" if target.multilabel else "direct", target.classes, offsets=best.assessment.offsets),
+        support=rows,
+        report=pilot.report,
+        settings=pilot.settings | {"landmarks": len(rows), "ridge": best.ridge},
+        trials=pilot.trials,
+        calibration=best.assessment.calibration,
+        out_of_fold=best.out_of_fold,
     )
-    for name, channel in marks.items():
+    for name, channel in landmarks.channels.items():
         model = model.with_features(name, channel)
     return model

@@ -1,18 +1,21 @@
-"""Losses: each turns a target into named dual problems."""
+"""Losses. Each holds its own options, turns a target into named dual problems, and assesses held-out scores."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import combinations
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 
-from mklseg.learning.options import Options
+from mklseg.learning.selection import assessment
+from mklseg.learning.selection.assessment import Assessment
 from mklseg.learning.svm.dual import Dual
 from mklseg.learning.targets import Decoder, Target
-from mklseg.support.errors import DataError, OptionError
+from mklseg.support.compatibility import option
+from mklseg.support.errors import DataError, OptionError, unknown
 
 MOST_GRADES = 50
 MOST_PAIRS = 100_000
+_UNBALANCED = 1.25  # the ratio of class sizes from which validation chooses class weights
 
 
 @dataclass(frozen=True)
@@ -24,117 +27,300 @@ class Problems:
     biased: bool = True
 
 
-def class_factors(target: Target, options: Options) -> np.ndarray:
-    """How much each row counts."""
-    counts = np.bincount(target.values, minlength=len(target.classes))
-    factors = np.ones(len(counts))
-    if options.class_weight == "balanced":
-        factors = len(target) / (np.count_nonzero(counts) * np.maximum(counts, 1))
-    elif isinstance(options.class_weight, dict):
-        factors = np.array([options.class_weight.get(name, 1.0) for name in target.classes])
-    return factors[target.values]
-
-
 def hinge(rows: np.ndarray, positive: np.ndarray, costs: np.ndarray | float, groups: np.ndarray | int = 0) -> Dual:
-    return Dual.of(
-        rows, np.where(positive, 1, -1), np.where(positive, 0, -costs), np.where(positive, costs, 0), groups=groups
-    )
-
-
-def one_vs_all(target: Target, options: Options) -> Problems:
-    rows, costs, classes = np.arange(len(target)), options.cost * class_factors(target, options), target.classes
-    if len(classes) == 2:
-        return Problems(
-            {f"{classes[1]} vs {classes[0]}": hinge(rows, target.values == 1, costs)}, Decoder("signed", classes)
-        )
-    return Problems(
-        {name: hinge(rows, target.values == k, costs) for k, name in enumerate(classes)}, Decoder("direct", classes)
-    )
-
-
-def one_vs_one(target: Target, options: Options) -> Problems:
-    costs, classes = options.cost * class_factors(target, options), target.classes
-    if len(classes) == 2:
-        return one_vs_all(target, options)
-    pairs, duals = list(combinations(np.unique(target.values), 2)), {}
-    for first, second in pairs:
-        rows = np.flatnonzero((target.values == first) | (target.values == second))
-        duals[f"{classes[first]} vs {classes[second]}"] = hinge(rows, target.values[rows] == first, costs[rows])
-    return Problems(duals, Decoder("votes", classes, np.array(pairs)))
-
-
-def joint(target: Target, options: Options) -> Problems:
-    """Crammer and Singer (2001): the true class must beat every other by 1."""
-    rows, outputs = np.divmod(np.arange(len(target) * len(target.classes)), len(target.classes))
-    own, costs = target.values[rows] == outputs, options.cost * class_factors(target, options)[rows]
-    dual = Dual.of(rows, own, np.where(own, 0, -costs), np.where(own, costs, 0), groups=rows, outputs=outputs)
-    return Problems({"joint": dual}, Decoder("direct", target.classes), biased=False)
-
-
-def regress(target: Target, options: Options) -> Problems:
-    """The ε-insensitive loss: one variable pushes each row's value up, and one pushes it down."""
-    epsilon = 0.05 * target.values.std() if options.epsilon is None else options.epsilon
-    rows, up = np.tile(np.arange(len(target)), 2), np.repeat([True, False], len(target))
-    targets = target.values[rows] + np.where(up, -epsilon, epsilon)
-    return Problems(
-        {"regress": Dual.of(rows, targets, np.where(up, 0, -options.cost), np.where(up, options.cost, 0))}, Decoder()
-    )
-
-
-def novelty(target: Target, options: Options) -> Problems:
-    """The one-class SVM (Schölkopf et al. 2001) at LIBSVM's scale; about a share ν of the rows score below 0."""
-    rows = np.arange(len(target))
-    return Problems({"novelty": Dual.of(rows, 0, 0, 1, start=np.clip(options.nu * len(rows) - rows, 0, 1))}, Decoder())
-
-
-def ordinal(target: Target, options: Options) -> Problems:
-    """One function and a threshold between each two grades, which every row must respect (Chu, Keerthi 2005)."""
-    grades, places = np.unique(target.values, return_inverse=True)
-    if len(grades) > MOST_GRADES:
-        raise DataError(f"the target has {len(grades)} grades, and the limit is {MOST_GRADES}; use --task regress")
-    cuts, rows = np.divmod(np.arange(max(len(grades) - 1, 1) * len(target)), len(target))
-    decoder = Decoder("grades", table=grades if len(grades) > 1 else grades.repeat(2))
-    return Problems({"ordinal": hinge(rows, places[rows] > cuts, options.cost, cuts)}, decoder, biased=False)
+    """The dual of a binary SVM. `rows`, `positive`, `costs` and `groups` have an entry for each variable."""
+    lower = np.where(positive, 0, -costs)
+    upper = np.where(positive, costs, 0)
+    return Dual.of(rows, np.where(positive, 1, -1), lower, upper, groups=groups)
 
 
 def graded_pairs(values: np.ndarray, seed: int) -> np.ndarray:
-    """All (better, worse) pairs of rows, or a random MOST_PAIRS of them."""
+    """All (better, worse) pairs of rows, or a random MOST_PAIRS of them: (pairs, 2)."""
     order = np.argsort(values, kind="stable")
     below = np.searchsorted(values[order], values[order])
     ends = np.cumsum(below)
-    numbers = (
-        np.arange(ends[-1])
-        if ends[-1] <= MOST_PAIRS
-        else np.random.default_rng(seed).choice(ends[-1], MOST_PAIRS, replace=False)
-    )
+    if ends[-1] <= MOST_PAIRS:
+        numbers = np.arange(ends[-1])
+    else:
+        numbers = np.random.default_rng(seed).choice(ends[-1], MOST_PAIRS, replace=False)
     better = np.searchsorted(ends, numbers, side="right")
-    return order[np.column_stack([better, numbers - (ends - below)[better]])]
+    worse = numbers - (ends - below)[better]
+    return order[np.column_stack([better, worse])]
 
 
-def rank(target: Target, options: Options) -> Problems:
+@dataclass(frozen=True)
+class Loss:
+    """Define `problems` and `assess`. The fields are options of `train-mkl`; without `C`, validation chooses it."""
+
+    C: float | None = None
+    task: ClassVar[str]
+    supervised: ClassVar[bool] = True
+    has_probabilities: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        if self.C is not None and not 0 < self.C < np.inf:
+            raise OptionError(f"{option('C')} must be a number above 0")
+
+    @property
+    def cost(self) -> float:
+        """C, once it is settled."""
+        return 1.0 if self.C is None else self.C
+
+    @property
+    def needs_folds(self) -> bool:
+        """Whether held-out scores are needed even at a given C."""
+        return False
+
+    @property
+    def in_libsvm(self) -> bool:
+        """Whether LIBSVM has this loss."""
+        return True
+
+    def check(self, target: Target) -> None:
+        """Refuse a target that this loss cannot learn."""
+        if target.pairs is None and not target.varies:
+            found = f"one class only, {target.classes[0]!r}" if len(target.classes) == 1 else "one value only"
+            raise DataError(f"the target has {found}; training needs at least two")
+
+    def usual_cost(self, target: Target) -> float:
+        """Where the search for C starts, for kernels of unit diagonal."""
+        return 10.0
+
+    def alternatives(self, target: Target) -> list[Self]:
+        """The settled losses that validation chooses among, the likeliest first."""
+        return [self]
+
+    def unvalidated(self) -> Self:
+        """The settled loss to use where validation chooses none."""
+        return self
+
+    def row_factors(self, target: Target) -> np.ndarray:
+        """How much each row counts: (rows,)."""
+        return target.row_weights
+
+    def problems(self, target: Target) -> Problems:
+        """The duals whose solutions make the predictor."""
+        raise NotImplementedError
+
+    def assess(self, scores: np.ndarray, target: Target, rows: np.ndarray, folds: np.ndarray) -> Assessment:
+        """Judge `scores`, (held, outputs), for the `rows` of the target that were held out, each in one of `folds`."""
+        return assessment.assess_values(scores, target.take(rows))
+
+
+@dataclass(frozen=True)
+class Classify(Loss):
+    """The hinge loss. Class weights multiply C, and validation moves the scores their way; "offsets" does only that."""
+
+    multiclass: Literal["one-vs-all", "one-vs-one", "joint"] = "one-vs-all"
+    class_weight: Literal["auto", "none", "offsets", "balanced"] | dict = "auto"
+    task: ClassVar[str] = "classify"
+    has_probabilities: ClassVar[bool] = True
+
+    @property
+    def needs_folds(self) -> bool:
+        return self.class_weight == "offsets"
+
+    @property
+    def in_libsvm(self) -> bool:
+        return self.multiclass != "joint"
+
+    def check(self, target: Target) -> None:
+        super().check(target)
+        if not isinstance(self.class_weight, dict):
+            return
+        for name in self.class_weight:
+            if name not in target.classes:
+                raise OptionError(f"{option('class_weight')}: {unknown('class', name, target.classes)}")
+
+    def alternatives(self, target: Target) -> list[Self]:
+        sizes = target.class_sizes()
+        if self.class_weight != "auto" or sizes.max() < _UNBALANCED * sizes[sizes > 0].min():
+            return [self.unvalidated()]
+        return [replace(self, class_weight="offsets"), replace(self, class_weight="balanced")]
+
+    def unvalidated(self) -> Self:
+        return replace(self, class_weight="none") if self.class_weight == "auto" else self
+
+    def _class_weights(self, target: Target) -> np.ndarray:
+        if isinstance(self.class_weight, dict):
+            return np.array([self.class_weight.get(name, 1.0) for name in target.classes])
+        if self.class_weight not in ("offsets", "balanced"):
+            return np.ones(len(target.classes))
+        sizes = target.class_sizes()
+        mean = sizes[sizes > 0].mean()
+        return mean / np.where(sizes > 0, sizes, mean)
+
+    def row_factors(self, target: Target) -> np.ndarray:
+        if self.class_weight == "offsets":
+            return target.row_weights
+        return target.row_weights * self._class_weights(target)[target.values]
+
+    def problems(self, target: Target) -> Problems:
+        costs = self.cost * self.row_factors(target)
+        if self.multiclass == "joint":
+            return _joint(target, costs)
+        if len(target.classes) == 2:
+            first, second = target.classes
+            dual = hinge(np.arange(len(target)), target.values == 1, costs)
+            return Problems({f"{second} vs {first}": dual}, Decoder("signed", target.classes))
+        if self.multiclass == "one-vs-one":
+            return _one_vs_one(target, costs)
+        return Problems(_one_vs_all(target, costs), Decoder("direct", target.classes))
+
+    def assess(self, scores: np.ndarray, target: Target, rows: np.ndarray, folds: np.ndarray) -> Assessment:
+        return assessment.assess_classes(scores, target.take(rows), self._class_weights(target))
+
+
+def _one_vs_all(target: Target, costs: np.ndarray) -> dict[str, Dual]:
+    rows = np.arange(len(target))
+    members = target.table().T > 0
+    return {name: hinge(rows, positive, costs) for name, positive in zip(target.classes, members, strict=True)}
+
+
+def _one_vs_one(target: Target, costs: np.ndarray) -> Problems:
+    pairs = list(combinations(np.unique(target.values), 2))
+    duals = {}
+    for first, second in pairs:
+        rows = np.flatnonzero((target.values == first) | (target.values == second))
+        name = f"{target.classes[first]} vs {target.classes[second]}"
+        duals[name] = hinge(rows, target.values[rows] == first, costs[rows])
+    return Problems(duals, Decoder("votes", target.classes, np.array(pairs)))
+
+
+def _joint(target: Target, costs: np.ndarray) -> Problems:
+    """Crammer and Singer (2001): the true class must beat every other by 1."""
+    count = len(target.classes)
+    rows, outputs = np.divmod(np.arange(len(target) * count), count)
+    own = target.values[rows] == outputs
+    lower = np.where(own, 0, -costs[rows])
+    upper = np.where(own, costs[rows], 0)
+    dual = Dual.of(rows, own, lower, upper, groups=rows, outputs=outputs)
+    return Problems({"joint": dual}, Decoder("direct", target.classes), biased=False)
+
+
+@dataclass(frozen=True)
+class Multilabel(Loss):
+    """Several labels a row: a hinge loss for each label. Validation sets each one's threshold."""
+
+    task: ClassVar[str] = "multilabel"
+    has_probabilities: ClassVar[bool] = True
+
+    def problems(self, target: Target) -> Problems:
+        return Problems(_one_vs_all(target, self.cost * target.row_weights), Decoder("labels", target.classes))
+
+    def assess(self, scores: np.ndarray, target: Target, rows: np.ndarray, folds: np.ndarray) -> Assessment:
+        return assessment.assess_labels(scores, target.take(rows))
+
+
+@dataclass(frozen=True)
+class Regress(Loss):
+    """The ε-insensitive loss. By default ε is 0.05 of the target's deviation."""
+
+    epsilon: float | None = None
+    task: ClassVar[str] = "regress"
+
+    def usual_cost(self, target: Target) -> float:
+        return float(target.values.std())
+
+    def problems(self, target: Target) -> Problems:
+        """One variable pushes each row's value up, and one pushes it down."""
+        epsilon = 0.05 * target.values.std() if self.epsilon is None else self.epsilon
+        rows = np.tile(np.arange(len(target)), 2)
+        up = np.repeat([True, False], len(target))
+        dual = hinge(rows, up, self.cost * target.row_weights[rows])
+        targets = target.values[rows] + np.where(up, -epsilon, epsilon)
+        return Problems({"regress": replace(dual, targets=targets)}, Decoder())
+
+
+@dataclass(frozen=True)
+class Novelty(Loss):
+    """The one-class SVM (Schölkopf et al. 2001) at LIBSVM's scale. About a share ν of new normal rows score below 0."""
+
+    nu: float = 0.1
+    task: ClassVar[str] = "novelty"
+    supervised: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        if self.C is not None:
+            raise OptionError(f"novelty has no C; set {option('nu')}")
+        if not 0 < self.nu < 1:
+            raise OptionError(f"{option('nu')} must lie between 0 and 1")
+
+    @property
+    def needs_folds(self) -> bool:
+        return True
+
+    def check(self, target: Target) -> None:
+        """Any rows will do."""
+
+    def problems(self, target: Target) -> Problems:
+        weights = target.row_weights
+        before = np.cumsum(weights) - weights
+        start = np.clip(self.nu * weights.sum() - before, 0, weights)
+        return Problems({"novelty": Dual.of(np.arange(len(target)), 0, 0, weights, start=start)}, Decoder())
+
+    def assess(self, scores: np.ndarray, target: Target, rows: np.ndarray, folds: np.ndarray) -> Assessment:
+        """Scores grow with the training rows' total weight, so each fold's are scaled up to that of all rows."""
+        truth = target.take(rows)
+        trained_share = 1 - np.bincount(folds, truth.row_weights) / target.row_weights.sum()
+        return assessment.assess_novelty(scores / trained_share[folds, None], truth, self.nu)
+
+
+@dataclass(frozen=True)
+class Ordinal(Loss):
+    """One function and a threshold between each two grades, which every row must respect (Chu, Keerthi 2005)."""
+
+    task: ClassVar[str] = "ordinal"
+
+    @property
+    def in_libsvm(self) -> bool:
+        return False
+
+    def check(self, target: Target) -> None:
+        super().check(target)
+        count = len(np.unique(target.values))
+        if count > MOST_GRADES:
+            raise DataError(
+                f"the target has {count} grades, and the limit is {MOST_GRADES}; use {option('task', 'regress')}"
+            )
+
+    def problems(self, target: Target) -> Problems:
+        grades, places = np.unique(target.values, return_inverse=True)
+        if len(grades) == 1:  # a sample may hold no more
+            grades = grades.repeat(2)
+        cuts, rows = np.divmod(np.arange((len(grades) - 1) * len(target)), len(target))
+        dual = hinge(rows, places[rows] > cuts, self.cost * target.row_weights[rows], cuts)
+        return Problems({"ordinal": dual}, Decoder("grades", table=grades), biased=False)
+
+
+@dataclass(frozen=True)
+class Rank(Loss):
     """The better row of each pair must score higher by 1 (Herbrich, Graepel, Obermayer 2000)."""
-    pairs = graded_pairs(target.values, options.seed) if target.pairs is None else target.pairs
-    if not len(pairs):
-        raise DataError("no row ranks above another; give more pairs or grades, or fix -C so that no fold is needed")
-    return Problems({"rank": Dual.of(pairs[:, 0], 1, 0, options.cost, minus=pairs[:, 1])}, Decoder(), biased=False)
+
+    seed: int = 0
+    task: ClassVar[str] = "rank"
+
+    @property
+    def in_libsvm(self) -> bool:
+        return False
+
+    def usual_cost(self, target: Target) -> float:
+        return 10 / len(target) if target.pairs is None else 1.0
+
+    def _pairs(self, target: Target) -> np.ndarray:
+        return graded_pairs(target.values, self.seed) if target.pairs is None else target.pairs
+
+    def problems(self, target: Target) -> Problems:
+        better, worse = self._pairs(target).T
+        if not len(better):
+            raise DataError(
+                f"no row ranks above another; give more pairs or grades, or fix {option('C')} so that no fold is needed"
+            )
+        costs = self.cost * target.row_weights[better] * target.row_weights[worse]
+        return Problems({"rank": Dual.of(better, 1, 0, costs, minus=worse)}, Decoder(), biased=False)
+
+    def assess(self, scores: np.ndarray, target: Target, rows: np.ndarray, folds: np.ndarray) -> Assessment:
+        return assessment.assess_order(scores, self._pairs(target.take(rows)), folds)
 
 
-LOSSES: dict[str, Callable[[Target, Options], Problems]] = {
-    "one-vs-all": one_vs_all,
-    "one-vs-one": one_vs_one,
-    "joint": joint,
-    "regress": regress,
-    "novelty": novelty,
-    "ordinal": ordinal,
-    "rank": rank,
-}
-
-
-def problems_of(target: Target, options: Options) -> Problems:
-    problems = LOSSES[options.multiclass if options.task == "classify" else options.task](target, options)
-    if not options.shard:
-        return problems
-    (index, count), named = options.shard, list(problems.duals.items())
-    if len(named) < count:
-        raise OptionError(f"{len(named)} binary problems cannot fill {count} shards; use fewer")
-    return replace(problems, duals=dict(named[(index - 1) * len(named) // count : index * len(named) // count]))
+LOSSES: dict[str, type[Loss]] = {loss.task: loss for loss in (Classify, Multilabel, Regress, Novelty, Ordinal, Rank)}

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from mklseg.learning import stacks
 from mklseg.learning.penalties import Quadratic
 from mklseg.learning.svm.dual import Dual, Solution
 
@@ -14,6 +13,8 @@ def hessian_root(dual: Dual, solution: Solution, kernel: np.ndarray, products: n
 
     `products` holds coefficients @ Kₘ. Only variables strictly inside their box respond to a change of weights.
     """
+    from mklseg.learning.stacks import forward_solve  # Numba loads only for training
+
     free = dual.take(np.flatnonzero((solution.beta > dual.lower) & (solution.beta < dual.upper)))
     if not len(free.rows):
         return np.zeros((len(products), 0))
@@ -25,10 +26,11 @@ def hessian_root(dual: Dual, solution: Solution, kernel: np.ndarray, products: n
         factor = np.linalg.cholesky(matrix)
     except np.linalg.LinAlgError:
         return None
-    sums = free.groups == free.groups[free.edges[:-1] if dual.minus is None else [], None]
+    summed_groups = free.groups[free.edges[:-1]] if dual.minus is None else free.groups[:0]
+    sums = free.groups == summed_groups[:, None]
     right = np.ascontiguousarray(np.vstack([free.at_variables(products), sums]))
-    stacks.forward_solve(factor, right)
-    root, kept = right[: len(products)], right[len(products) :]
+    forward_solve(factor, right)
+    root, kept = np.split(right, [len(products)])
     return root - np.linalg.solve(kept @ kept.T, kept @ root.T).T @ kept
 
 
@@ -39,8 +41,9 @@ def _on_face(
     size = len(linear)
     system = np.empty((size + 1, size + 1))
     system[:size, :size] = root @ root.T + np.diag(curvature)
-    system[size, :size] = system[:size, size] = normal
-    system[size, size] = not normal.any()
+    system[size, :size] = normal
+    system[:size, size] = normal
+    system[size, size] = 0 if normal.any() else 1
     answer = np.linalg.solve(system, np.append(-linear, total))
     return answer[:size], answer[size]
 
@@ -53,20 +56,23 @@ def newton_target(
     curvature = penalty.curvature + ridge + 1e-30
     linear = gradient - root @ (weights @ root) - curvature * weights
     normal = np.zeros(len(weights)) if penalty.normal is None else penalty.normal
-    total, x = float(normal @ weights), weights.copy()
+    total = float(normal @ weights)
+    x = weights.copy()
     if np.count_nonzero(x) > 40 and not penalty.curvature.any():  # few will stay: build up from one
         x[:] = 0
         x[np.argmin(gradient)] = total
     active = x > 0
     for _ in range(10 * min(len(x), root.shape[1] + 50) + 10):
-        face, multiplier = np.flatnonzero(active), 0.0
+        face = np.flatnonzero(active)
+        multiplier = 0.0
         if len(face):
             best, multiplier = _on_face(root[face], curvature[face], linear[face], normal[face], total)
             if best.min() < 0:
                 room = np.divide(x[face], x[face] - best, out=np.full(len(face), np.inf), where=best < 0)
                 x[face] += room.min() * (best - x[face])
                 blocked = face[room <= room.min()]
-                x[blocked], active[blocked] = 0, False
+                x[blocked] = 0
+                active[blocked] = False
                 continue
             x[face] = best
         slopes = np.where(active, 0, linear + root @ (x[face] @ root[face]) + multiplier * normal)

@@ -1,8 +1,13 @@
-"""Penalties l(d) on kernel weights d, each with the set that the weights must stay in."""
+"""Penalties l(d) on kernel weights d, each with the set that the weights must stay in, and the options for them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
+
+from mklseg.support.compatibility import option
+from mklseg.support.errors import OptionError, unknown
+from mklseg.support.settings import Real
 
 
 @dataclass(frozen=True)
@@ -17,9 +22,11 @@ class Penalty:
     """Define `value` and `gradient`; the rest is optional. By default, weights only have to be at least 0."""
 
     def value(self, weights: np.ndarray) -> float:
+        """l(d), for weights of the shape (weights,)."""
         return 0.0
 
     def gradient(self, weights: np.ndarray) -> np.ndarray:
+        """The gradient of l(d)."""
         return np.zeros(len(weights))
 
     def project(self, weights: np.ndarray) -> np.ndarray:
@@ -27,6 +34,7 @@ class Penalty:
         return np.maximum(weights, 0)
 
     def start(self, count: int) -> np.ndarray:
+        """Even weights."""
         return self.project(np.full(count, 1 / count))
 
     def quadratic(self, weights: np.ndarray, gains: np.ndarray) -> Quadratic | None:
@@ -46,7 +54,8 @@ class Simplex(Penalty):
             return weights / weights.sum()
         weights = weights - weights.max()
         ordered = np.sort(weights)[::-1]
-        return np.maximum(weights - ((np.cumsum(ordered) - 1) / np.arange(1, len(weights) + 1)).max(), 0)
+        level = ((np.cumsum(ordered) - 1) / np.arange(1, len(weights) + 1)).max()
+        return np.maximum(weights - level, 0)
 
     def quadratic(self, weights: np.ndarray, gains: np.ndarray) -> Quadratic:
         return Quadratic(np.zeros(len(weights)), np.ones(len(weights)))
@@ -77,14 +86,16 @@ class Ball(Penalty):
             """Solve x + pull·x^(p−1) = weights by Newton steps on log x, which come down from above."""
             logs = np.minimum(np.log(positive), np.log(positive / pull) / (self.p - 1))
             for _ in range(8):
-                plain, bent = np.exp(logs), pull * np.exp((self.p - 1) * logs)
+                plain = np.exp(logs)
+                bent = pull * np.exp((self.p - 1) * logs)
                 logs -= np.log((plain + bent) / positive) * (plain + bent) / (plain + (self.p - 1) * bent)
             return np.exp(logs)
 
         from scipy.optimize import brentq
 
         dual_norm = _norm(positive, self.p / (self.p - 1))
-        weights[weights > 0] = shrunk(brentq(lambda pull: _norm(shrunk(pull), self.p) - 1, 1e-9, 1.01 * dual_norm))
+        needed = brentq(lambda pull: _norm(shrunk(pull), self.p) - 1, 1e-9, 1.01 * dual_norm)
+        weights[weights > 0] = shrunk(needed)
         return weights / max(_norm(weights, self.p), 1)
 
     def start(self, count: int) -> np.ndarray:
@@ -112,7 +123,8 @@ class Power(Penalty):
         return self.sigma * weights ** (self.p - 1)
 
     def quadratic(self, weights: np.ndarray, gains: np.ndarray) -> Quadratic:
-        return Quadratic(self.sigma * (self.p - 1) * np.maximum(weights, 1e-6 * weights.max() + 1e-12) ** (self.p - 2))
+        floor = np.maximum(weights, 1e-6 * weights.max() + 1e-12)
+        return Quadratic(self.sigma * (self.p - 1) * floor ** (self.p - 2))
 
     def bound(self, gains: np.ndarray) -> tuple[float, float]:
         ratios = np.maximum(gains, 0) / self.sigma
@@ -196,11 +208,208 @@ class Sphere(Penalty):
         return weights / np.linalg.norm(weights)
 
 
+Numbers = tuple[float, ...] | dict  # one for all weights, one for each, or some by name
+
+
+def _for_each_weight(name: str, values: Numbers, weights: list[str]) -> np.ndarray:
+    if isinstance(values, dict):
+        for key in values:
+            if key not in weights:
+                raise OptionError(f"{option(name)}: {unknown('kernel', key, weights)}")
+        return np.array([values.get(weight, 1.0) for weight in weights], float)
+    if len(values) not in (1, len(weights)):
+        raise OptionError(
+            f"{option(name)} has {len(values)} values, but there are {len(weights)} weights; give one, or one each"
+        )
+    return np.full(len(weights), values, float)
+
+
 @dataclass(frozen=True)
-class Fixed(Penalty):
-    """Weights that are given, not learned."""
+class PenaltyOptions:
+    """A penalty as a user asks for it, before the weights are known. The fields are options of `train-mkl`.
 
-    weights: np.ndarray
+    To add one, define `name` and `build`, and list it in `PENALTIES`.
+    """
 
-    def project(self, weights: np.ndarray) -> np.ndarray:
-        return self.weights
+    sigma: Numbers | None = None
+    name: ClassVar[str]
+
+    def __post_init__(self) -> None:
+        values = self.sigma.values() if isinstance(self.sigma, dict) else self.sigma
+        if not all(0 < value < np.inf for value in values or ()):
+            raise OptionError(f"{option('sigma')} must be above 0, or the weights grow for ever")
+
+    @property
+    def signed(self) -> bool:
+        """Whether weights may be negative."""
+        return False
+
+    @property
+    def pulls_to_zero(self) -> bool:
+        """Whether the penalty is least, and has no constraint, at weights of 0."""
+        return True
+
+    @property
+    def allows_zero(self) -> bool:
+        """Whether weights of 0 cost no more than any others."""
+        return self.pulls_to_zero
+
+    def flags(self) -> dict[str, Any]:
+        """The options that ask for this penalty."""
+        return {"penalty": self.name} | vars(self)
+
+    def alternatives(self) -> list[Self]:
+        """The settled penalties that validation chooses among, the likeliest first."""
+        return [self]
+
+    def build(self, sigma: np.ndarray, names: list[str]) -> Penalty:
+        """The penalty on the weights of these `names`, with a σ for each."""
+        raise NotImplementedError
+
+    def on(self, names: list[str], strength: float | None = None) -> Penalty:
+        """The penalty on the weights of these `names`, with σ multiplied by `strength`."""
+        return self.build(_for_each_weight("sigma", self.sigma or (1.0,), names) * (strength or 1), names)
+
+
+@dataclass(frozen=True)
+class _NormOptions(PenaltyOptions):
+    """Without σ or a strength, a norm is a constraint: it is 1."""
+
+    @property
+    def power(self) -> float:
+        raise NotImplementedError
+
+    @property
+    def pulls_to_zero(self) -> bool:
+        return self.sigma is not None
+
+    @property
+    def allows_zero(self) -> bool:
+        return self.pulls_to_zero or self.power > 1
+
+    def build(self, sigma: np.ndarray, names: list[str]) -> Penalty:
+        return Power(sigma, self.power)
+
+    def on(self, names: list[str], strength: float | None = None) -> Penalty:
+        if self.sigma or strength:
+            return super().on(names, strength)
+        return Ball(self.power) if self.power > 1 else Simplex()
+
+
+@dataclass(frozen=True)
+class L1Options(_NormOptions):
+    """The sum of the weights."""
+
+    name: ClassVar[str] = "l1"
+    power: ClassVar[float] = 1.0
+
+
+@dataclass(frozen=True)
+class L2Options(_NormOptions):
+    """The weights' length."""
+
+    name: ClassVar[str] = "l2"
+    power: ClassVar[float] = 2.0
+
+
+@dataclass(frozen=True)
+class LpOptions(_NormOptions):
+    """The weights' p-norm. Without `p`, validation chooses it."""
+
+    p: float | None = None
+    name: ClassVar[str] = "lp"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.p is not None and not 1 <= self.p <= 100:
+            raise OptionError(
+                f"{option('p')} must lie between 1 and 100; for sparser weights use {option('penalty', 'log')}"
+            )
+
+    @property
+    def power(self) -> float:
+        return self.p or 2.0
+
+    def alternatives(self) -> list[Self]:
+        return [self] if self.p else [replace(self, p=p) for p in (2.0, 1.1, 4 / 3, 4.0)]
+
+
+@dataclass(frozen=True)
+class ElasticNetOptions(PenaltyOptions):
+    """l1 for the share `ratio`, and l2 for the rest."""
+
+    ratio: float = 0.5
+    name: ClassVar[str] = "elastic-net"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 0 <= self.ratio < 1:
+            raise OptionError(f"{option('ratio')} must be at least 0 and below 1")
+
+    def build(self, sigma: np.ndarray, names: list[str]) -> Penalty:
+        return ElasticNet(sigma, self.ratio)
+
+
+@dataclass(frozen=True)
+class LogarithmOptions(PenaltyOptions):
+    """Σ σ·log(1 + d)."""
+
+    name: ClassVar[str] = "log"
+
+    def build(self, sigma: np.ndarray, names: list[str]) -> Penalty:
+        return Logarithm(sigma, knee=1.0)
+
+
+@dataclass(frozen=True)
+class GaussianOptions(PenaltyOptions):
+    """By default the `mean` is even weights. `covariance` is a variance, one for each weight, or a flattened matrix."""
+
+    mean: tuple[Real, ...] | None = None
+    covariance: tuple[Real, ...] | None = None
+    negative: bool = False
+    name: ClassVar[str] = "gaussian"
+
+    @property
+    def signed(self) -> bool:
+        return self.negative
+
+    @property
+    def pulls_to_zero(self) -> bool:
+        return False
+
+    def build(self, sigma: np.ndarray, names: list[str]) -> Penalty:
+        count = len(names)
+        mean = _for_each_weight("mean", self.mean or (1 / count,), names)
+        covariance = self.covariance or (1.0,)
+        if count > 1 and len(covariance) == count**2:
+            matrix = np.reshape(covariance, (count, count))
+            if np.allclose(matrix, matrix.T) and np.linalg.eigvalsh(matrix)[0] > 1e-12 * matrix.trace():
+                return Gaussian(mean, np.linalg.inv(matrix) * np.sqrt(np.outer(sigma, sigma)), self.negative)
+        else:
+            variances = _for_each_weight("covariance", covariance, names)
+            if variances.min() > 0:
+                return Gaussian(mean, sigma / variances, self.negative)
+        raise OptionError(f"{option('covariance')} must be symmetric and positive definite")
+
+
+@dataclass(frozen=True)
+class GivenPenalty(PenaltyOptions):
+    """A finished `Penalty`, such as a user's own."""
+
+    given: Penalty = field(default_factory=Simplex)
+
+    def flags(self) -> dict[str, Any]:
+        return {"penalty": type(self.given).__name__.lower()}
+
+    @property
+    def pulls_to_zero(self) -> bool:
+        return False
+
+    def build(self, sigma: np.ndarray, names: list[str]) -> Penalty:
+        return self.given
+
+
+# Where options such as `p` come without a penalty's name, they mean the first that takes them.
+PENALTIES: dict[str, type[PenaltyOptions]] = {
+    kind.name: kind for kind in (L1Options, L2Options, LpOptions, ElasticNetOptions, LogarithmOptions, GaussianOptions)
+}

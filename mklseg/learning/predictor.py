@@ -1,6 +1,6 @@
 """Trained kernel machines, and their outputs on new rows."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,6 +9,8 @@ import numpy as np
 
 from mklseg.learning.combinations import Combination, Sum, row_count
 from mklseg.support.stored import stored
+
+_DENSE = 30  # a matrix of coefficients is dense while it has fewer cells than this for each coefficient
 
 
 @dataclass(frozen=True)
@@ -22,10 +24,19 @@ class Machine:
     output: int
 
 
+def dense_machines(coefficients: np.ndarray, biases: np.ndarray) -> list[Machine]:
+    """A machine on all rows, and on the first kernel, for each column of `coefficients`, (rows, outputs)."""
+    rows = np.arange(len(coefficients))
+    return [Machine(rows, coefficients[:, k], bias, 0, k) for k, bias in enumerate(biases)]
+
+
 @stored("learning.predictor", "combination weights starts rows coefficients kernels outputs biases")
 @dataclass(frozen=True)
 class Predictor:
-    """Machines, packed. Machine k's rows and coefficients lie between starts[k] and starts[k + 1]."""
+    """Machines, packed. Machine k's rows and coefficients lie between starts[k] and starts[k + 1].
+
+    `weights` has a row for each combined kernel. `kernels` and `outputs` are by machine, and `biases` by output.
+    """
 
     combination: Combination
     weights: np.ndarray
@@ -34,17 +45,28 @@ class Predictor:
     coefficients: np.ndarray
     kernels: np.ndarray
     outputs: np.ndarray
-    biases: np.ndarray  # by output
+    biases: np.ndarray
 
     @classmethod
     def of(cls, combination: Combination, weights: np.ndarray, machines: Sequence[Machine]) -> "Predictor":
-        starts = np.cumsum([0, *(len(machine.rows) for machine in machines)])
-        rows, coefficients = (np.concatenate([getattr(m, name) for m in machines]) for name in ("rows", "coefficients"))
-        kernels, outputs, biases = (
-            np.array([getattr(m, name) for m in machines]) for name in ("kernel", "output", "bias")
+        """Pack machines."""
+        outputs = np.array([machine.output for machine in machines])
+        return cls(
+            combination=combination,
+            weights=np.atleast_2d(weights),
+            starts=np.cumsum([0, *(len(machine.rows) for machine in machines)]),
+            rows=np.concatenate([machine.rows for machine in machines]).astype(np.int32),
+            coefficients=np.concatenate([machine.coefficients for machine in machines]),
+            kernels=np.array([machine.kernel for machine in machines]),
+            outputs=outputs,
+            biases=np.bincount(outputs, [machine.bias for machine in machines]),
         )
-        packed = starts, rows.astype(np.int32), coefficients, kernels, outputs
-        return cls(combination, np.atleast_2d(weights), *packed, np.bincount(outputs, biases))
+
+    def machines(self) -> Iterator[Machine]:
+        """Unpack a predictor that has one machine for each output."""
+        for k, output in enumerate(self.outputs):
+            span = slice(self.starts[k], self.starts[k + 1])
+            yield Machine(self.rows[span], self.coefficients[span], self.biases[output], self.kernels[k], output)
 
     def compact(self) -> tuple["Predictor", np.ndarray]:
         """This predictor on its support vectors alone, and their rows. Without any, one row stands in."""
@@ -53,31 +75,33 @@ class Predictor:
 
     @cached_property
     def _owners(self) -> np.ndarray:
+        """Each coefficient's machine."""
         return np.repeat(np.arange(len(self.kernels)), np.diff(self.starts))
 
     def mixing(self, factors: np.ndarray, columns: int) -> Any:
         """The (outputs, columns) coefficients, each machine's multiplied by its factor; sparse if that pays."""
-        values, size = self.coefficients * factors[self._owners], len(self.biases) * columns
-        if size < 30 * len(values):
-            return np.bincount(self.outputs[self._owners] * columns + self.rows, values, size).reshape(-1, columns)
+        values = self.coefficients * factors[self._owners]
+        outputs = self.outputs[self._owners]
+        size = len(self.biases) * columns
+        if size < _DENSE * len(values):
+            return np.bincount(outputs * columns + self.rows, values, size).reshape(-1, columns)
         from scipy.sparse import csr_array
 
         kept = values != 0
-        return csr_array(
-            (values[kept], (self.outputs[self._owners[kept]], self.rows[kept])), (len(self.biases), columns)
-        )
+        return csr_array((values[kept], (outputs[kept], self.rows[kept])), (len(self.biases), columns))
+
+    def _terms(self, data: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Kernel matrices, each with the factor that every machine gives it."""
+        if type(self.combination) is Sum and len(self.weights) > 1:
+            for m in np.flatnonzero(self.weights.any(0)):
+                yield data[m], self.weights[self.kernels, m]
+            return
+        for k, weights in enumerate(self.weights):
+            yield self.combination.kernel(weights, data), self.kernels == k
 
     def __call__(self, data: Any) -> np.ndarray:
         """The outputs, (rows, outputs), for data between new rows and the training rows."""
         total = np.tile(self.biases, (row_count(data), 1))
-        terms: Iterable[tuple[np.ndarray, np.ndarray]]
-        if type(self.combination) is Sum and len(self.weights) > 1:
-            terms = ((data[m], self.weights[self.kernels, m]) for m in np.flatnonzero(self.weights.any(0)))
-        elif type(self.combination) is Sum:  # plain NumPy spares `classify` the start-up of Numba
-            terms = [(np.tensordot(self.weights[0].astype(data.dtype), data, 1), np.ones(len(self.kernels)))]
-        else:
-            terms = ((self.combination.kernel(d, data), self.kernels == k) for k, d in enumerate(self.weights))
-        for kernel, factors in terms:
-            mixing = self.mixing(factors, kernel.shape[1])
-            total += (mixing @ kernel.T).T
+        for kernel, factors in self._terms(data):
+            total += (self.mixing(factors, kernel.shape[1]) @ kernel.T).T
         return total

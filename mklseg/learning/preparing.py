@@ -2,30 +2,42 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from mklseg.kernels.channels import Channel, Kernel, fit_kernel, fit_scalings, pairs_for, scaled
+from mklseg.kernels.channels import Channel, Pairwise, features_among, fit_scalings, pairs_for, scaled
+from mklseg.kernels.definite import nearest_definite
+from mklseg.kernels.fitted import Kernel, fit_distance, fit_kernel
 from mklseg.kernels.pairwise import self_values
 from mklseg.kernels.scaling import Scaling, fit_scaling
-from mklseg.learning.combinations import Rows
+from mklseg.learning.combinations import Rows, restricted
+from mklseg.learning.targets import Target
 from mklseg.support.errors import DataError, OptionError, some
 from mklseg.support.resources import empty
 from mklseg.support.stored import stored
-from mklseg.support.threads import imap
+from mklseg.support.threads import each
+
+_THREADED_ROWS = 400  # smaller kernels are finished faster than threads start
+_DOUBLE_VALUES = 2**21  # a smaller stack keeps the double precision that it came in
 
 
-@stored("learning.inputs", "needs channels scalings kernels own")
+@stored("learning.inputs", "needs channels scalings kernels own mirrored")
 @dataclass(frozen=True)
 class Inputs:
-    """All that was fitted before the weights. `own` holds each kernel's measure of each training row with itself."""
+    """All that was fitted before the weights.
+
+    `own`, (kernels, training rows), holds each row's measure with itself. If `mirrored`, the stack of distances is
+    followed by those to the training rows' mirror images.
+    """
 
     needs: str
     channels: list[str]
     scalings: dict[str, Scaling]
     kernels: list[Kernel] = field(default_factory=list)
     own: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))
+    mirrored: bool = False
 
     def keep(self, kernels: np.ndarray, rows: np.ndarray) -> "Inputs":
         """Only these kernels, and these training rows."""
@@ -34,98 +46,185 @@ class Inputs:
         kept = [self.kernels[k] for k in kernels]
         channels = list(dict.fromkeys(kernel.channel for kernel in kept))
         scalings = {name: scaling for name, scaling in self.scalings.items() if name in channels}
-        return Inputs(self.needs, channels, scalings, kept, self.own[np.ix_(kernels, rows)])
+        return replace(self, channels=channels, scalings=scalings, kernels=kept, own=self.own[np.ix_(kernels, rows)])
 
-    def on(self, channels: Mapping[str, Channel]) -> "Inputs":
+    def towards(self, channels: Mapping[str, Channel]) -> "Inputs":
         """The same kernels, towards these rows of features instead of the training rows."""
         if self.needs == "features":
             return self
-        channels, own = scaled(channels, self.scalings), []
+        channels = scaled(channels, self.scalings)
+        own = []
         for kernel in self.kernels:
-            values, variables = channels[kernel.channel].values, kernel.form.variables
-            own.append(self_values(kernel.form.measure, values[:, np.subtract(variables, 1)] if variables else values))
+            features = kernel.form.columns_of(channels[kernel.channel].values)
+            own.append(self_values(kernel.form.measure, features))
         return replace(self, own=np.array(own, self.own.dtype))
 
     def across(
         self, channels: Mapping[str, Channel], support: Mapping[str, np.ndarray], skip: frozenset[str] = frozenset()
     ) -> Any:
-        """Data between new rows and the training rows, whose scaled features `support` holds where they are needed."""
+        """Data between new rows and the training rows, whose scaled features `support` holds where they are needed.
+
+        The kernels of the channels in `skip` are left at 0.
+        """
         channels = scaled(channels, self.scalings)
         if self.needs == "features":
-            return _rows([channels[name].values for name in self.channels], [support[name] for name in self.channels])
+            left = _side_by_side([channels[name].values for name in self.channels])
+            return Rows(left, _side_by_side([support[name] for name in self.channels]))
         count = len(next(iter(channels.values())).values)
-        stack = np.zeros((len(self.kernels), count, self.own.shape[1]), np.result_type(self.own, np.float32))
-        places = [k for k, kernel in enumerate(self.kernels) if kernel.channel not in skip]
-        wanted = [(self.kernels[k].channel, self.kernels[k].form, bool(self.kernels[k].mirror)) for k in places]
-        for k, pairs in zip(places, pairs_for(wanted, channels, support), strict=True):
-            stack[k] = (
-                self.kernels[k].gram(pairs) if self.needs == "grams" else self.kernels[k].distance(pairs, self.own[k])
-            )
-        return stack
+        sides = 2 if self.mirrored else 1
+        shape = (count, self.own.shape[1])
+        stack = np.zeros((sides, len(self.kernels), *shape), np.result_type(self.own, np.float32))
+        needed = {k: kernel for k, kernel in enumerate(self.kernels) if kernel.channel not in skip}
+        wanted = [(kernel.channel, kernel.form, bool(kernel.mirror)) for kernel in needed.values()]
+        for (k, kernel), pairs in zip(needed.items(), pairs_for(wanted, channels, support), strict=True):
+            if self.needs == "grams":
+                stack[0, k] = kernel.gram(pairs)
+                continue
+            for side in range(sides):
+                stack[side, k] = kernel.distance(pairs, self.own[k], mirrored=side == 1)
+        return stack.reshape(-1, *shape)
 
 
-def _rows(left: list[np.ndarray], right: list[np.ndarray]) -> Rows:
+def _side_by_side(features: list[np.ndarray]) -> np.ndarray:
     """Standardised columns differ by 2 in the mean square; this makes it 1."""
-    return Rows(*(np.hstack(side, dtype=float) * 0.5**0.5 for side in (left, right)))
+    return np.hstack(features, dtype=float) * 0.5**0.5
 
 
 @dataclass(frozen=True)
 class Prepared:
+    """The `data` between all training rows that a combination works on, and the `names` of its kernels or features."""
+
     inputs: Inputs
-    names: list[str]  # of the kernels, or of the features
+    names: list[str]
     data: Any
+
+    @cached_property
+    def repaired(self) -> np.ndarray | None:
+        """The stack that weights are learned on, if `data` would let a shifted diagonal attract them."""
+        kernels = self.inputs.kernels
+        if len(kernels) < 2 or not any(kernel.shift for kernel in kernels):
+            return None
+        stack = empty(self.data.shape, self.data.dtype)
+        for matrix, shifted, kernel in zip(stack, self.data, kernels, strict=True):
+            matrix[:] = shifted
+            if kernel.shift:
+                matrix.flat[:: len(matrix) + 1] -= kernel.shift
+                matrix[:] = nearest_definite(matrix)
+        return stack
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """The prepared `rows` that one fit trains on, or all of them, with their target."""
+
+    prepared: Prepared
+    target: Target
+    rows: np.ndarray | None = None
+
+    def take(self, rows: np.ndarray) -> "TrainingSet":
+        """Some of these rows."""
+        return TrainingSet(self.prepared, self.target.take(rows), self._places(rows))
+
+    def _places(self, rows: np.ndarray) -> np.ndarray:
+        return rows if self.rows is None else self.rows[rows]
+
+    def _restricted(self, data: Any) -> Any:
+        return data if self.rows is None else restricted(data, self.rows)
+
+    def data(self) -> Any:
+        """The data between these rows. It is gathered anew each time, so that folds hold no copies."""
+        return self._restricted(self.prepared.data)
+
+    def weighing_data(self) -> Any:
+        """Like `data`, for learning weights on."""
+        repaired = self.prepared.repaired
+        return self._restricted(self.prepared.data if repaired is None else repaired)
+
+    def across(self, held: np.ndarray, train: np.ndarray) -> Any:
+        """The data between the rows `held` and the rows `train`."""
+        return restricted(self.prepared.data, self._places(held), self._places(train))
+
+
+@dataclass(frozen=True)
+class _Measured:
+    title: str
+    channel: str
+    pairs: Pairwise
 
 
 class Preparer:
-    """Measures between training rows are computed once, however often the kernels are finished."""
+    """Prepares channels that hold the training rows only. Their measures are computed once."""
 
-    def __init__(self, channels: Mapping[str, Channel], normalize: str) -> None:
-        self.channels, self.normalize = channels, normalize
-        self._measured: dict[bool, list[tuple[str, str, Channel]]] = {}
+    def __init__(self, channels: Mapping[str, Channel], normalize: str = "diagonal") -> None:
+        self.channels = channels
+        self.normalize = normalize
+        self._measures: list[_Measured] = []
+        self._has_mirrors = False
+
+    @cached_property
+    def _scalings(self) -> dict[str, Scaling]:
+        return fit_scalings(self.channels)
 
     @property
     def can_mirror(self) -> bool:
-        return any(channel.mirror is not None and not channel.needs_fitting for channel in self.channels.values())
+        """Whether any channel can be compared with mirror images."""
+        return any(channel.mirror is not None and name not in self._scalings for name, channel in self.channels.items())
 
     def _features(self) -> Prepared:
-        if paired := [name for name, channel in self.channels.items() if channel.paired]:
+        features = features_among(self.channels)
+        others = [name for name in self.channels if name not in features]
+        if others:
             raise OptionError(
-                f"this combination works on features, but {some(paired)} came as kernels; give the features"
+                f"this combination works on features, but {some(others)} came as kernels; give the features"
             )
-        scalings = {name: fit_scaling(channel.values, "standard") for name, channel in self.channels.items()}
-        values = [channel.values for channel in scaled(self.channels, scalings).values()]
-        names = [
-            f"{name}.{column}" if len(self.channels) > 1 else str(column)
-            for name, c in self.channels.items()
-            for column in (c.columns if len(set(c.columns)) == c.values.shape[1] else range(c.values.shape[1]))
-        ]
-        return Prepared(Inputs("features", list(self.channels), scalings), names, _rows(values, values))
+        scalings = {name: fit_scaling(channel.values, "standard") for name, channel in features.items()}
+        values = _side_by_side([channel.values for channel in scaled(features, scalings).values()])
+        names = []
+        for name, channel in features.items():
+            prefix = f"{name}." if len(features) > 1 else ""
+            names += [prefix + column for column in channel.column_names]
+        return Prepared(Inputs("features", list(features), scalings), names, Rows(values, values))
+
+    def _measured(self, mirrored: bool) -> list[_Measured]:
+        if self._measures and (self._has_mirrors or not mirrored):
+            return self._measures
+        titles = []
+        wanted = []
+        for name, channel in self.channels.items():
+            for title, form in channel.forms(name).items():
+                titles.append((title, name))
+                wanted.append((name, form, mirrored))
+        if not wanted:
+            raise DataError("no column varies among the training rows")
+        found = pairs_for(wanted, scaled(self.channels, self._scalings), {})
+        self._measures = [_Measured(title, name, pairs) for (title, name), pairs in zip(titles, found, strict=True)]
+        self._has_mirrors = mirrored
+        return self._measures
 
     def __call__(self, needs: str, mirror: float = 0.0) -> Prepared:
+        """Prepare "grams", "distances" or "features", in which mirror images count for the share `mirror`."""
         if needs == "features":
             return self._features()
-        scalings = fit_scalings(self.channels)
-        if True not in self._measured and bool(mirror) not in self._measured:
-            forms = [(title, name, form) for name, c in self.channels.items() for title, form in c.forms(name).items()]
-            if not forms:
-                raise DataError("no column varies among the training rows")
-            pairs = pairs_for(
-                [(name, form, bool(mirror)) for _, name, form in forms], scaled(self.channels, scalings), {}
-            )
-            self._measured[bool(mirror)] = [
-                (title, name, paired) for (title, name, _), paired in zip(forms, pairs, strict=True)
-            ]
-        measured = self._measured.get(True) or self._measured[False]
-        size, doubles = len(measured[0][2].values), all(pairs.values.dtype == np.float64 for *_, pairs in measured)
-        # Double precision is kept where it came in and is cheap.
-        stack = empty(
-            (len(measured), size, size), np.float64 if doubles and len(measured) * size**2 < 2**21 else np.float32
-        )
+        measured = self._measured(bool(mirror))
+        size = len(measured[0].pairs.values)
+        mirrored = needs == "distances" and bool(mirror)
+        double = all(entry.pairs.values.dtype == np.float64 for entry in measured)
+        dtype = np.float64 if double and len(measured) * size**2 < _DOUBLE_VALUES else np.float32
+        stack = empty((2 if mirrored else 1, len(measured), size, size), dtype)
 
         def finish(k: int) -> Kernel:
-            title, name, pairs = measured[k]
-            return fit_kernel(title, name, pairs, self.normalize, stack[k], mirror, needs == "distances")
+            entry = measured[k]
+            if needs == "distances":
+                return fit_distance(entry.title, entry.channel, entry.pairs, stack[:, k], mirror)
+            return fit_kernel(entry.title, entry.channel, entry.pairs, self.normalize, stack[0, k], mirror)
 
-        kernels = list(imap(finish, range(len(stack))) if size > 400 else map(finish, range(len(stack))))
-        own = np.array([pairs.values.diagonal() for *_, pairs in measured], stack.dtype)
-        return Prepared(Inputs(needs, list(self.channels), scalings, kernels, own), [k.name for k in kernels], stack)
+        places = range(len(measured))
+        kernels = each(finish, places) if size > _THREADED_ROWS else [finish(k) for k in places]
+        own = np.array([entry.pairs.values.diagonal() for entry in measured], dtype)
+        inputs = Inputs(needs, list(self.channels), self._scalings, kernels, own, mirrored)
+        return Prepared(inputs, [kernel.name for kernel in kernels], stack.reshape(-1, size, size))
+
+
+def average_kernel(channels: Mapping[str, Channel]) -> np.ndarray:
+    """The mean of the channels' kernels, each of unit diagonal: (rows, rows)."""
+    return Preparer(channels)("grams").data.mean(0)

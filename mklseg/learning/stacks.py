@@ -4,48 +4,55 @@ import numpy as np
 
 from mklseg.support.compiled import vectorised
 
+_RUN = 4096  # values that stay in the cache while every kernel is added to them
+
 
 @vectorised
-def weighted_sum(stack: np.ndarray, weights: np.ndarray, out: np.ndarray) -> np.ndarray:
-    """Add Σ weights[m]·stack[m] to `out`."""
-    factors = weights.astype(stack.dtype)
-    flat, size = out.reshape(-1), stack.shape[1] * stack.shape[2]
-    for start in range(0, size, 4096):
-        target = flat[start : start + 4096]
+def weighted_sum(stack: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
+    """Add Σ weights[m]·stack[m] to `out`. All are of one type; `stack` is (kernels, values) and `out` (values,)."""
+    for start in range(0, len(out), _RUN):
+        target = out[start : start + _RUN]
         for m in range(len(stack)):
-            if factors[m] != 0:
-                source, factor = stack[m].reshape(-1)[start:], factors[m]
+            weight = weights[m]
+            if weight != 0:
+                source = stack[m, start:]
                 for k in range(len(target)):
-                    target[k] += factor * source[k]
-    return out
+                    target[k] += weight * source[k]
 
 
 @vectorised
+def add_products(stack: np.ndarray, coefficients: np.ndarray, support: np.ndarray, out: np.ndarray) -> None:
+    """Add coefficients @ stack[m] to out[m], for coefficients, (rows,), that are 0 outside `support`."""
+    for m in range(len(stack)):
+        target = out[m]
+        for s in range(0, len(support), 2):  # two rows at a time halve the traffic to `target`
+            i = support[s]
+            j = support[min(s + 1, len(support) - 1)]
+            first = stack[m, i]
+            second = stack[m, j]
+            p = coefficients[i]
+            q = coefficients[j] if i != j else 0.0
+            for k in range(len(target)):
+                target[k] += p * first[k] + q * second[k]
+
+
 def products(stack: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
     """coefficients @ stack[m] for every m: (kernels, functions, columns)."""
-    out = np.zeros((len(stack), len(coefficients), stack.shape[2]))
-    for f in range(len(coefficients)):
-        support = np.flatnonzero(coefficients[f])
-        for m in range(len(stack)):
-            target = out[m, f]
-            for s in range(0, len(support), 2):
-                i, j = support[s], support[min(s + 1, len(support) - 1)]
-                a, b, p, q = stack[m, i], stack[m, j], coefficients[f, i], coefficients[f, j] * (i != j)
-                for k in range(len(target)):
-                    target[k] += p * a[k] + q * b[k]
-    return out
+    out = np.zeros((len(coefficients), len(stack), stack.shape[2]))
+    for function, target in zip(coefficients, out, strict=True):
+        add_products(stack, function, np.flatnonzero(function), target)
+    return out.swapaxes(0, 1)
 
 
 @vectorised
-def submatrices(stack: np.ndarray, rows: np.ndarray, out: np.ndarray) -> np.ndarray:
-    """The stack on some rows, and the same columns."""
-    places = rows.astype(np.uint32)
+def submatrices(stack: np.ndarray, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
+    """Write the stack on some rows and columns to `out`. Unsigned places spare the test for negative ones."""
     for m in range(len(stack)):
-        for i in range(len(places)):
-            source, target = stack[m, places[i]], out[m, i]
-            for j in range(len(places)):
-                target[j] = source[places[j]]
-    return out
+        for i in range(len(rows)):
+            source = stack[m, rows[i]]
+            target = out[m, i]
+            for j in range(len(columns)):
+                target[j] = source[columns[j]]
 
 
 @vectorised
@@ -54,7 +61,8 @@ def forward_solve(factor: np.ndarray, right: np.ndarray) -> None:
     for m in range(len(right)):
         x = right[m]
         for i in range(len(factor)):
-            row, total = factor[i], 0.0
+            row = factor[i]
+            total = 0.0
             for j in range(i):
                 total += row[j] * x[j]
             x[i] = (x[i] - total) / row[i]

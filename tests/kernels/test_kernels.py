@@ -6,7 +6,9 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics import pairwise as reference
 
 from mklseg.features.mirror import reflect
-from mklseg.kernels.channels import Channel, fit_kernel, fit_scalings, measured, scaled
+from mklseg.kernels.channels import Features, fit_scalings, measured, scaled
+from mklseg.kernels.definite import centred, nearest_definite
+from mklseg.kernels.fitted import fit_kernel
 from mklseg.kernels.forms import Form
 from mklseg.kernels.pairwise import pairwise
 
@@ -43,7 +45,7 @@ def test_matching_equals_brute_force():
 
 
 def gram(x, form):
-    channels = {"x": Channel(x, form)}
+    channels = {"x": Features(x, form)}
     pairs = measured(scaled(channels, fit_scalings(channels))["x"])
     return fit_kernel("x", "x", pairs, "none", out := np.empty_like(pairs.values)), out
 
@@ -65,3 +67,16 @@ def test_an_indefinite_kernel_is_shifted_just_enough():
     assert kernel.shift > 0
     assert np.allclose(matrix - kernel.shift * np.eye(30), reference.sigmoid_kernel(x, gamma=0.5, coef0=-1))
     assert np.linalg.eigvalsh(centre @ matrix @ centre)[:2] == pytest.approx([0, 0], abs=1e-8)
+
+
+def test_the_nearest_definite_matrix_keeps_the_trace():
+    rng = np.random.default_rng(0)
+    noise = rng.normal(size=(20, 20))
+    matrix = 3 * np.eye(20) + noise + noise.T
+    before = centred(matrix)
+    found = centred(nearest_definite(matrix))
+    assert np.linalg.eigvalsh(found)[0] > -1e-9
+    assert found.trace() == pytest.approx(before.trace())
+    for factor in rng.normal(size=(30, 20, 3)):  # the test of a projection on a convex set
+        other = centred(factor @ factor.T)
+        assert np.vdot(before - found, other * before.trace() / other.trace() - found) < 1e-8

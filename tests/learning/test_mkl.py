@@ -6,11 +6,10 @@ from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
 
 from mklseg.learning import mkl, penalties
-from mklseg.learning.combinations import COMBINATIONS, Rows, Sum
-from mklseg.learning.losses import LOSSES
-from mklseg.learning.options import Options
+from mklseg.learning.combinations import COMBINATIONS, Mirrored, Rows, Sum
+from mklseg.learning.iterates import Iterate, Method
 from mklseg.learning.svm.libsvm_solver import solve_with_libsvm
-from mklseg.learning.targets import Target
+from tests.learning.problems import LOSSES, duals_of
 
 SIGMA = np.array([1.0, 2.0, 0.5])
 CONVEX = {
@@ -28,21 +27,15 @@ def problem(loss="one-vs-all", count=24, seed=0):
     rng = np.random.default_rng(seed)
     x = rng.normal(size=(count, 3))
     values = x[:, 0] + 0.6 * x[:, 1] + 0.3 * rng.normal(size=count)
-    grades = np.argsort(np.argsort(values)) * 3 // count
-    target = (
-        Target(grades, ("a", "b", "c"))
-        if loss in ("one-vs-all", "one-vs-one", "joint")
-        else Target(values if loss == "regress" else grades * 1.0)
-    )
     distances = np.array(
         [cdist(x[:, [k]], x[:, [k]], "sqeuclidean") + 0.1 * cdist(x, x, "sqeuclidean") for k in range(3)]
     )
     data = {"grams": np.exp(-distances), "distances": distances, "features": Rows(x, x)}
-    return list(LOSSES[loss](target, Options(C=2.0, nu=0.3)).duals.values()), data
+    return duals_of(loss, values), data
 
 
 def at(method, duals, data, weights):
-    return mkl.Iterate(method, duals, data, weights, 1e-10, [None] * len(duals))
+    return Iterate(method, duals, data, weights, 1e-10, [None] * len(duals))
 
 
 def check_gradient(method, duals, data, count):
@@ -59,14 +52,21 @@ def check_gradient(method, duals, data, count):
 def test_gradient_of_each_combination_and_loss(name, loss):
     duals, data = problem(loss)
     combination = COMBINATIONS[name]()
-    check_gradient(mkl.Method(combination), duals, data[combination.needs], len(combination.names(list("abc"))))
+    check_gradient(Method(combination), duals, data[combination.needs], len(combination.names(list("abc"))))
+
+
+def test_gradient_with_mirror_images():
+    duals, _ = problem()
+    x = np.random.default_rng(0).normal(size=(3, 24, 2))
+    stack = np.array([cdist(view, sign * view, "sqeuclidean") for sign in (1, -1) for view in x])
+    check_gradient(Method(Mirrored(COMBINATIONS["product"](), 0.5)), duals, stack, 3)
 
 
 @pytest.mark.parametrize("log_det", [0, 0.3])
 @pytest.mark.parametrize("penalty", [*CONVEX.values(), penalties.Logarithm(SIGMA)])
 def test_gradient_of_each_penalty(penalty, log_det):
     duals, data = problem()
-    check_gradient(mkl.Method(Sum(), penalty, log_det=log_det), duals, data["grams"], 3)
+    check_gradient(Method(Sum(), penalty, log_det=log_det), duals, data["grams"], 3)
 
 
 @pytest.mark.parametrize("loss", LOSSES)
@@ -75,7 +75,7 @@ def test_convex_optimum_equals_a_general_solver(name, loss):
     if (name, loss) == ("l1", "novelty"):
         pytest.skip("it has no finite optimum")
     (duals, data), penalty = problem(loss), CONVEX[name]
-    method = mkl.Method(Sum(), penalty, gap=1e-5)
+    method = Method(Sum(), penalty, gap=1e-5)
     power = {"simplex": 1, "l2 ball": 2, "lp ball": 1.3}.get(name)
     surface = [{"type": "eq", "fun": lambda d: (np.abs(d) ** power).sum() - 1}] if power else []
 
@@ -101,14 +101,14 @@ def test_convex_optimum_equals_a_general_solver(name, loss):
 def test_working_set_and_plain_gradient_reach_the_same_optimum(penalty):
     duals, data = problem(count=420)
     stack, start = data["grams"], penalty.start(3)
-    fast = mkl.learn_each(mkl.Method(penalty=penalty), duals[:1], stack, start)[0]
+    fast = mkl.learn_each(Method(penalty=penalty), duals[:1], stack, start)[0]
     plain = mkl.learn_each(
-        mkl.Method(penalty=penalty, accelerate=False, solver=solve_with_libsvm), duals[:1], stack, start
+        Method(penalty=penalty, accelerate=False, solver=solve_with_libsvm), duals[:1], stack, start
     )[0]
     assert fast.converged and plain.converged
     assert fast.objective == pytest.approx(plain.objective, rel=1e-3)
     assert fast.objective == pytest.approx(
-        at(mkl.Method(penalty=penalty), duals[:1], stack, fast.weights).objective, rel=1e-5
+        at(Method(penalty=penalty), duals[:1], stack, fast.weights).objective, rel=1e-5
     )
 
 
@@ -116,7 +116,7 @@ def test_negative_weights_keep_the_kernel_definite():
     duals, data = problem()
     stack = data["grams"] + 0.1 * np.eye(24)
     penalty = penalties.Gaussian(np.array([1, 1, -8.0]), np.full(3, 5.0), signed=True)
-    fit = mkl.learn(mkl.Method(penalty=penalty, definite=True), duals, stack, np.full(3, 1 / 3))
+    fit = mkl.learn(Method(penalty=penalty, definite=True), duals, stack, np.full(3, 1 / 3))
     assert fit.converged
     assert fit.weights.min() < 0
     assert -1e-6 < np.linalg.eigvalsh(np.tensordot(fit.weights, stack, 1))[0] < 0.01
@@ -124,7 +124,7 @@ def test_negative_weights_keep_the_kernel_definite():
 
 def test_an_unfinished_fit_says_so():
     duals, data = problem()
-    method = mkl.Method(COMBINATIONS["product"](), gap=1e-9, iterations=1)
+    method = Method(COMBINATIONS["product"](), gap=1e-9, iterations=1)
     fit = mkl.learn(method, duals, data["distances"], np.full(3, 1 / 3))
     assert not fit.converged and not fit.convex and fit.gap > 1e-9
 

@@ -9,7 +9,7 @@ from mklseg.learning.alignment import aligned_weights
 from mklseg.learning.boosting import lp_beta
 from mklseg.learning.combinations import Sum
 from mklseg.learning.selection import leave_one_out
-from mklseg.learning.selection.calibration import calibrate, probabilities
+from mklseg.learning.selection.calibration import calibrate_classes, calibrate_labels, probabilities
 from mklseg.learning.targets import Target
 
 RNG = np.random.default_rng(0)
@@ -28,15 +28,23 @@ def test_left_out_loss_equals_refitting(groups):
         system = np.block([[kernel[~held][:, ~held] + 0.1 * np.eye(count), np.ones((count, 1))], [np.ones(count), 0]])
         answer = np.linalg.solve(system, np.append(table[~held], 0))
         guesses[held] = kernel[held][:, ~held] @ answer[:-1] + answer[-1]
-    assert leave_one_out.evaluate(kernel, target, 0.1)[0] == pytest.approx(
+    assert leave_one_out.evaluate(kernel, target, 0.1).value == pytest.approx(
         np.log(np.hypot(guesses - table, 0.05).mean())
     )
 
 
-@pytest.mark.parametrize("target", [CLASSES, Target(X[0, :, 0]), Target(X[0, :, 0], groups=np.arange(45) // 4)])
+@pytest.mark.parametrize(
+    "target",
+    [
+        CLASSES,
+        Target(X[0, :, :2] > 1, ("a", "b")),
+        Target(X[0, :, 0], weights=1 + Y),
+        Target(X[0, :, 0], groups=np.arange(45) // 4),
+    ],
+)
 def test_left_out_gradient(target):
-    up, down = (leave_one_out.evaluate(STACK[0] + step * STACK[1], target, 0.1)[0] for step in (1e-4, -1e-4))
-    slope = np.vdot(leave_one_out.evaluate(STACK[0], target, 0.1)[1](), STACK[1])
+    up, down = (leave_one_out.evaluate(STACK[0] + step * STACK[1], target, 0.1).value for step in (1e-4, -1e-4))
+    slope = np.vdot(leave_one_out.evaluate(STACK[0], target, 0.1).gradient(), STACK[1])
     assert slope == pytest.approx((up - down) / 2e-4, rel=2e-2)
 
 
@@ -71,6 +79,14 @@ def test_lp_beta_equals_the_whole_programme(nu):
 def test_calibration_recovers_a_planted_temperature(count):
     scores = np.random.default_rng(0).normal(size=(4000, count))
     drawn = (2 * scores + np.random.default_rng(1).gumbel(size=scores.shape)).argmax(1)
-    found = calibrate(scores, drawn)
-    assert found == pytest.approx([2, 0], abs=0.15)
-    assert np.allclose(probabilities(scores, found).sum(1), 1)
+    found = calibrate_classes(scores, drawn)
+    assert found.factor == pytest.approx(2, abs=0.15)
+    assert np.allclose(probabilities(scores, found.array).sum(1), 1)
+
+
+def test_calibration_recovers_planted_thresholds():
+    rng = np.random.default_rng(0)
+    scores = rng.normal(size=(4000, 2))
+    found = calibrate_labels(scores, 2 * (scores + np.array([0.5, -1])) > rng.logistic(size=scores.shape))
+    assert found.factor == pytest.approx(2, abs=0.15)
+    assert found.offsets == pytest.approx([0.5, -1], abs=0.08)

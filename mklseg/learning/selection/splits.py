@@ -14,22 +14,21 @@ def codes(values: Sequence[Any] | np.ndarray) -> np.ndarray:
 
 
 def merge_groups(*keys: Sequence[Any] | np.ndarray) -> np.ndarray:
-    """Group numbers for rows that are linked by sharing any key. The empty string links nothing."""
-    parents = list(range(len(keys[0])))
-
-    def root(row: int) -> int:
-        while parents[row] != row:
-            parents[row] = parents[parents[row]]
-            row = parents[row]
-        return row
-
+    """Group numbers, in order of appearance, for rows that share any key. The empty string links nothing."""
+    count = len(keys[0])
+    links = []
     for key in keys:
         first: dict[Any, int] = {}
         for row, value in enumerate(key):
-            if value != "":
-                low, high = sorted((root(row), root(first.setdefault(value, row))))
-                parents[high] = low
-    return codes([root(row) for row in range(len(parents))])
+            if value != "" and first.setdefault(value, row) != row:
+                links.append((first[value], row))
+    if not links:
+        return np.arange(count)
+    from scipy.sparse import coo_array, csgraph
+
+    graph = coo_array((np.ones(len(links)), np.array(links, np.int32).T), (count, count))
+    _, groups = csgraph.connected_components(graph, directed=False)
+    return groups.astype(int)
 
 
 def _members(classes: np.ndarray, groups: np.ndarray) -> list[dict[int, int]]:
@@ -45,9 +44,11 @@ def draw(
 ) -> np.ndarray:
     """Each row's part, or −1. `quotas` is (parts, classes); unless `exact`, a group may overrun by half its size."""
     members = _members(classes, groups)
-    best, least = np.empty(0, int), np.inf
+    best = np.empty(0, int)
+    least = np.inf
     for _ in range(_TRIES):
-        room, parts = quotas.tolist(), np.full(len(members), -1)
+        room = quotas.tolist()
+        parts = np.full(len(members), -1)
         for group in rng.permutation(len(members)):
             held = members[group]
             for part, free in enumerate(room):
@@ -60,8 +61,10 @@ def draw(
                     for label, count in held.items():
                         free[label] -= count
                     break
-        if (miss := np.abs(room).sum()) < least:
-            best, least = parts, miss
+        miss = np.abs(room).sum()
+        if miss < least:
+            best = parts
+            least = miss
         if least == 0 or len(members) == len(groups):
             break
     return best[groups]
@@ -72,11 +75,13 @@ def folds(classes: np.ndarray, groups: np.ndarray, count: int, rng: np.random.Ge
     members = _members(classes, groups)
     order = rng.permutation(len(members))
     order = order[np.argsort(-np.bincount(groups)[order], kind="stable")]
-    load, sizes = np.zeros((classes.max() + 1, count)), np.zeros(count)
+    load = np.zeros((classes.max() + 1, count))
+    sizes = np.zeros(count)
     chosen = np.empty(len(members), int)
     for group in order:
         crowding = sum(load[label] * rows for label, rows in members[group].items())
-        chosen[group] = fold = np.argmin(crowding + sizes / (len(groups) + 1))
+        fold = np.argmin(crowding + sizes / (len(groups) + 1))
+        chosen[group] = fold
         for label, rows in members[group].items():
             load[label, fold] += rows
             sizes[fold] += rows

@@ -5,8 +5,6 @@ from functools import cached_property
 
 import numpy as np
 
-from mklseg.learning.svm import smo
-
 _STEPS = 10_000_000
 
 
@@ -41,11 +39,17 @@ class Dual:
         minus: np.ndarray | None = None,
     ) -> "Dual":
         """Build a dual from arrays or from constants."""
-        reals = (np.full(len(rows), values, np.float64) for values in (targets, lower, upper, start))
-        rows, groups, outputs = (np.full(len(rows), values, np.uint32) for values in (rows, groups, outputs))
-        minus = None if minus is None else minus.astype(np.uint32)
+        count = len(rows)
         return cls(
-            rows, next(reals), next(reals), next(reals), next(reals), groups, outputs, int(outputs.max()) + 1, minus
+            rows=np.full(count, rows, np.uint32),
+            targets=np.full(count, targets, np.float64),
+            lower=np.full(count, lower, np.float64),
+            upper=np.full(count, upper, np.float64),
+            start=np.full(count, start, np.float64),
+            groups=np.full(count, groups, np.uint32),
+            outputs=np.full(count, outputs, np.uint32),
+            functions=int(np.max(outputs)) + 1,
+            minus=None if minus is None else minus.astype(np.uint32),
         )
 
     @cached_property
@@ -59,7 +63,7 @@ class Dual:
         return float(np.ptp(self.targets)) / 2 or 1.0
 
     def coefficients(self, beta: np.ndarray, count: int) -> np.ndarray:
-        """Each function's coefficient for each of `count` training rows."""
+        """Each function's coefficient for each of `count` training rows: (functions, count)."""
         totals = np.bincount(self.outputs * np.int64(count) + self.rows, beta, self.functions * count)
         if self.minus is not None:
             totals -= np.bincount(self.minus, beta, count)
@@ -71,7 +75,7 @@ class Dual:
         return seen if self.minus is None else seen - values[..., 0, self.minus]
 
     def matrix(self, kernel: np.ndarray) -> np.ndarray:
-        """Q."""
+        """Q, (variables, variables), for the training rows' kernel matrix."""
         out = kernel.take(self.rows, 0)
         if self.minus is not None:
             out -= kernel.take(self.minus, 0)
@@ -80,16 +84,17 @@ class Dual:
         return out if self.functions == 1 else out * (self.outputs[:, None] == self.outputs)
 
     def take(self, variables: np.ndarray) -> "Dual":
+        """This dual on some of its variables."""
         names = ("rows", "targets", "lower", "upper", "start", "groups", "outputs", "minus")
-        return replace(
-            self, **{name: getattr(self, name)[variables] for name in names if getattr(self, name) is not None}
-        )
+        arrays = {name: getattr(self, name) for name in names}
+        return replace(self, **{name: array[variables] for name, array in arrays.items() if array is not None})
 
     def compact(self) -> tuple["Dual", np.ndarray]:
         """This dual on only the training rows that it uses, and those rows."""
         used, inverse = np.unique(self.rows if self.minus is None else [self.rows, self.minus], return_inverse=True)
         places = inverse.astype(np.uint32).reshape(-1, len(self.rows))
-        return replace(self, rows=places[0], minus=None if self.minus is None else places[1]), used.astype(np.int64)
+        minus = None if self.minus is None else places[1]
+        return replace(self, rows=places[0], minus=minus), used.astype(np.int64)
 
 
 @dataclass(frozen=True)
@@ -105,6 +110,7 @@ class Solution:
 
 
 def solution_of(dual: Dual, beta: np.ndarray, fitted: np.ndarray, offsets: np.ndarray, converged: bool) -> Solution:
+    """A solver's results, with the coefficients and the objective that follow from them."""
     coefficients = dual.coefficients(beta, fitted.shape[1])
     objective = dual.targets @ beta - np.vdot(coefficients, fitted) / 2
     return Solution(beta, coefficients, fitted, offsets, float(objective), converged)
@@ -112,9 +118,13 @@ def solution_of(dual: Dual, beta: np.ndarray, fitted: np.ndarray, offsets: np.nd
 
 def solve(dual: Dual, kernel: np.ndarray, tolerance: float = 1e-3, start: np.ndarray | None = None) -> Solution:
     """Solve until no pair of variables violates optimality by more than `tolerance`, from any feasible `start`."""
+    from mklseg.learning.svm import smo  # Numba loads only for training
+
     beta = (dual.start if start is None else start).copy()
-    fitted, offsets = np.zeros((dual.functions, len(kernel))), np.zeros(len(dual.edges) - 1)
-    box, tolerance = (dual.targets, dual.lower, dual.upper), tolerance * dual.unit
+    fitted = np.zeros((dual.functions, len(kernel)))
+    offsets = np.zeros(len(dual.edges) - 1)
+    box = (dual.targets, dual.lower, dual.upper)
+    tolerance *= dual.unit
     if dual.minus is None:
         done = smo.solve_groups(
             kernel, dual.rows, dual.outputs, dual.edges, *box, beta, fitted, offsets, tolerance, _STEPS

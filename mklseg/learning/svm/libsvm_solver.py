@@ -16,10 +16,12 @@ def _problem(kernel: np.ndarray, labels: np.ndarray) -> svm.svm_problem:
     count = len(kernel)
     nodes = np.empty((count, count + 2), np.dtype([("index", np.intc), ("value", np.double)], align=True))
     nodes["index"] = np.append(np.arange(count + 1), -1)
-    nodes["value"][:, 0], nodes["value"][:, 1:-1] = np.arange(1, count + 1), kernel
+    nodes["value"][:, 0] = np.arange(1, count + 1)
+    nodes["value"][:, 1:-1] = kernel
     pointers = (nodes.ctypes.data + nodes.strides[0] * np.arange(count)).astype(np.uintp)
     problem = svm.svm_problem([], [], isKernel=True)
-    problem.l, problem.buffers = count, (nodes, pointers, labels)
+    problem.l = count
+    problem.buffers = (nodes, pointers, labels)  # keeps them alive
     problem.y = labels.ctypes.data_as(ctypes.POINTER(ctypes.c_double))
     problem.x = pointers.ctypes.data_as(ctypes.POINTER(ctypes.POINTER(svm.svm_node)))
     return problem
@@ -27,10 +29,8 @@ def _problem(kernel: np.ndarray, labels: np.ndarray) -> svm.svm_problem:
 
 def _train(kernel: np.ndarray, labels: np.ndarray, options: str) -> tuple[np.ndarray, float]:
     """Each row's coefficient, and the bias."""
-    problem, parameters = (
-        _problem(kernel, np.ascontiguousarray(labels, np.double)),
-        svm.svm_parameter(f"-t 4 {options}"),
-    )
+    problem = _problem(kernel, np.ascontiguousarray(labels, np.double))
+    parameters = svm.svm_parameter(f"-t 4 {options}")
     svm.libsvm.svm_set_print_string_function(_SILENT)
     model = svm.toPyModel(svm.libsvm.svm_train(problem, parameters))
     sign = model.label[0] if model.label else 1  # its first class is the positive one
@@ -39,25 +39,34 @@ def _train(kernel: np.ndarray, labels: np.ndarray, options: str) -> tuple[np.nda
     return sign * coefficients, -sign * model.rho[0]
 
 
+def _one_cost(costs: np.ndarray) -> float:
+    if np.ptp(costs):
+        raise OptionError("LIBSVM cannot weigh rows, or several classes on one side; use the fast solver")
+    return float(costs[0])
+
+
 def solve_with_libsvm(
     dual: Dual, kernel: np.ndarray, tolerance: float = 1e-3, start: np.ndarray | None = None
 ) -> Solution:
     """LIBSVM cannot start warm, so `start` is ignored."""
-    if dual.minus is not None or len(dual.edges) > 2:
-        raise OptionError("LIBSVM has no ordinal, ranking or joint multiclass loss; drop --solver libsvm")
     rows = dual.rows[: len(np.unique(dual.rows))]  # regression lists every row twice
-    block, options = kernel[np.ix_(rows, rows)], f"-e {tolerance * dual.unit:.17g}"
+    block = kernel[np.ix_(rows, rows)]
+    options = f"-e {tolerance * dual.unit:.17g}"
+    costs = dual.upper - dual.lower
     if dual.start.any():
-        beta, bias = _train(block, np.ones(len(rows)), f"{options} -s 2 -n {dual.start.mean():.17g}")
+        cost = _one_cost(costs)
+        beta, bias = _train(block, np.ones(len(rows)), f"{options} -s 2 -n {dual.start.mean() / cost:.17g}")
+        beta *= cost
+        bias *= cost
     elif len(rows) < len(dual.rows):
         below, above = dual.targets.reshape(2, -1)
-        options += f" -s 3 -c {dual.upper[0]:.17g} -p {(above[0] - below[0]) / 2:.17g}"
+        options += f" -s 3 -c {_one_cost(costs):.17g} -p {(above[0] - below[0]) / 2:.17g}"
         beta, bias = _train(block, (below + above) / 2, options)
         beta = np.concatenate([np.maximum(beta, 0), np.minimum(beta, 0)])
     else:
-        costs = [np.unique((dual.upper - dual.lower)[dual.targets == sign]) for sign in (1, -1)]
-        if max(map(len, costs)) > 1:
-            raise OptionError("LIBSVM cannot weigh several classes on one side; use --multiclass one-vs-one")
-        beta, bias = _train(block, dual.targets, f"{options} -w1 {costs[0][0]:.17g} -w-1 {costs[1][0]:.17g}")
+        for sign in np.unique(dual.targets):
+            options += f" -w{sign:g} {_one_cost(costs[dual.targets == sign]):.17g}"
+        beta, bias = _train(block, dual.targets, options)
     support = np.flatnonzero(beta)
-    return solution_of(dual, beta, (beta[support] @ kernel[dual.rows[support]])[None], np.array([bias]), True)
+    fitted = beta[support] @ kernel[dual.rows[support]]
+    return solution_of(dual, beta, fitted[None], np.array([bias]), True)

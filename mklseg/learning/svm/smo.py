@@ -46,24 +46,34 @@ def _pair_steps(
 ) -> int:
     """Improve the variables of one group, two at a time; return the number of steps."""
     size = len(beta)
-    plain, mixed = size == len(kernel), False
-    diagonal, full, empty = np.empty(size, np.float32), np.empty(size), np.empty(size)
+    plain = size == len(kernel)  # the variables are the kernel's rows, in order
+    mixed = False  # they belong to several functions
+    diagonal = np.empty(size, np.float32)
+    full = np.empty(size)
+    empty = np.empty(size)
     for u in range(size):
         plain &= rows[u] == u
         mixed |= outputs[u] != outputs[0]
         diagonal[u] = kernel[rows[u], rows[u]]
-        full[u], empty[u] = _BLOCKED * (beta[u] >= upper[u]), _BLOCKED * (beta[u] <= lower[u])
+        full[u] = _BLOCKED if beta[u] >= upper[u] else 0.0
+        empty[u] = _BLOCKED if beta[u] <= lower[u] else 0.0
     buffers = np.zeros((2, size), kernel.dtype)
-    first, second, step = buffers[0], buffers[1], 0.0
+    first = buffers[0]
+    second = buffers[1]
+    step = 0.0
     for count in range(budget + 1):
         best = np.int64(-(2**63))
         for u in range(size):
             residual[u] -= step * (np.float64(first[u]) - np.float64(second[u]))
             bits = np.float64(residual[u] - full[u]).view(np.int64)
-            best = max(best, ((bits ^ ((bits >> 63) & (2**63 - 1))) & ~_INDEX) | u)
+            ordered = bits ^ ((bits >> 63) & (2**63 - 1))  # negative floats order backwards
+            best = max(best, (ordered & ~_INDEX) | u)
         i = best & _INDEX
         first = _entries(kernel, i, rows, outputs, plain and not mixed, mixed, buffers[0])
-        top, own, widest, best = residual[i] - full[i], diagonal[i], np.int32(0), np.int64(0)
+        top = residual[i] - full[i]
+        own = diagonal[i]
+        widest = np.int32(0)
+        best = np.int64(0)
         floor = np.float32(1e-7) * own + np.float32(_FLAT)
         for u in range(size):
             gap = np.float32(top - residual[u] - empty[u])
@@ -77,12 +87,14 @@ def _pair_steps(
             return count
         second = _entries(kernel, j, rows, outputs, plain and not mixed, mixed, buffers[1])
         curve = np.float64(first[i]) + np.float64(second[j]) - 2 * np.float64(first[j])
-        room, stock = upper[i] - beta[i], beta[j] - lower[j]
+        room = upper[i] - beta[i]
+        stock = beta[j] - lower[j]
         step = min((residual[i] - residual[j]) / max(curve, _FLAT), room, stock)
         beta[i] = upper[i] if step == room else beta[i] + step
         beta[j] = lower[j] if step == stock else beta[j] - step
         for v in (i, j):
-            full[v], empty[v] = _BLOCKED * (beta[v] >= upper[v]), _BLOCKED * (beta[v] <= lower[v])
+            full[v] = _BLOCKED if beta[v] >= upper[v] else 0.0
+            empty[v] = _BLOCKED if beta[v] <= lower[v] else 0.0
     return budget
 
 
@@ -114,22 +126,37 @@ def solve_groups(
     for v in range(len(beta)):
         if beta[v] != 0:
             _add(fitted[outputs[v]], beta[v], kernel[rows[v]])
-    residual, chosen = np.empty(len(beta)), np.empty(len(beta), np.int64)
-    steps, groups = 0, len(edges) - 1
+    residual = np.empty(len(beta))
+    chosen = np.empty(len(beta), np.int64)
+    steps = 0
+    groups = len(edges) - 1
     while True:
-        worst, before = 0.0, steps
+        worst = 0.0
+        before = steps
         for g in range(groups):
-            top, bottom, total, free = -_BLOCKED, _BLOCKED, 0.0, 0
+            top = -_BLOCKED  # the largest residual among the variables that can rise
+            bottom = _BLOCKED  # the least among those that can fall
+            total = 0.0
+            free = 0
             for v in range(edges[g], edges[g + 1]):
-                r = residual[v] = targets[v] - fitted[outputs[v], rows[v]]
-                top, bottom = (
-                    max(top, r) if beta[v] < upper[v] else top,
-                    min(bottom, r) if beta[v] > lower[v] else bottom,
-                )
+                r = targets[v] - fitted[outputs[v], rows[v]]
+                residual[v] = r
+                if beta[v] < upper[v]:
+                    top = max(top, r)
+                if beta[v] > lower[v]:
+                    bottom = min(bottom, r)
                 if lower[v] < beta[v] < upper[v]:
-                    total, free = total + r, free + 1
-            middle = bottom if top == -_BLOCKED else top if bottom == _BLOCKED else (top + bottom) / 2
-            offsets[g], worst = total / free if free else middle, max(worst, top - bottom)
+                    total += r
+                    free += 1
+            if free:
+                offsets[g] = total / free
+            elif top == -_BLOCKED:
+                offsets[g] = bottom
+            elif bottom == _BLOCKED:
+                offsets[g] = top
+            else:
+                offsets[g] = (top + bottom) / 2
+            worst = max(worst, top - bottom)
             if top - bottom <= tolerance or steps > limit:
                 continue
             count = 0
@@ -180,25 +207,31 @@ def solve_differences(
         totals[minus[v]] -= beta[v]
     for row in range(len(kernel)):
         _add(fitted, totals[row], kernel[row])
-    chosen, steps = np.empty(len(beta), np.int64), 0
+    chosen = np.empty(len(beta), np.int64)
+    steps = 0
     while steps <= limit:
-        count, worst = 0, 0.0
+        count = 0
+        worst = 0.0
         for v in range(len(beta)):
             r = targets[v] - fitted[rows[v]] + fitted[minus[v]]
-            pull = r if r > 0 and beta[v] < upper[v] else -r if r < 0 and beta[v] > lower[v] else 0.0
-            chosen[count], worst = v, max(worst, pull)
+            movable = beta[v] < upper[v] if r > 0 else beta[v] > lower[v]
+            pull = abs(r) if movable else 0.0
+            worst = max(worst, pull)
+            chosen[count] = v
             count += pull > 0 or lower[v] < beta[v] < upper[v]
         if worst <= tolerance:
             return True
         for _ in range(min(max(len(beta) // count, 1), 20)):
             for v in chosen[:count]:
-                a, b = rows[v], minus[v]
+                a = rows[v]
+                b = minus[v]
                 r = targets[v] - fitted[a] + fitted[b]
                 curve = np.float64(kernel[a, a]) + kernel[b, b] - 2 * kernel[a, b]
                 moved = min(max(beta[v] + r / max(curve, _FLAT), lower[v]), upper[v])
                 if moved != beta[v] and abs(r) > 0.3 * worst:
                     _add(fitted, moved - beta[v], kernel[a])
                     _add(fitted, beta[v] - moved, kernel[b])
-                    beta[v], steps = moved, steps + 1
+                    beta[v] = moved
+                    steps += 1
         steps += 1
     return False

@@ -1,0 +1,157 @@
+"""Settles what the options leave open: mirroring, the weighting, C, the class weights and the penalty's norm."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from mklseg.learning.model import OutOfFold
+from mklseg.learning.options import Options
+from mklseg.learning.preparing import Prepared, Preparer, TrainingSet
+from mklseg.learning.selection.assessment import Assessment
+from mklseg.learning.selection.folds import fold_numbers, held_rows
+from mklseg.learning.selection.validation import Trial, Validator
+from mklseg.learning.targets import Target
+from mklseg.learning.weighting import Automatic, Average, Single, TunedProduct, TunedSum, Weighting
+
+_REACH = 4  # factors of 10 that the search for C may go, either way
+_MIRRORS = (1.0, 0.5, 0.0)
+_MOST_FACTORS = 100  # kernels in a product
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Settled options, and the `step` of their path to keep. `trials` tells what was compared, for people to read."""
+
+    options: Options
+    step: int = 0
+    trials: list[dict[str, Any]] = field(default_factory=list)
+    assessment: Assessment | None = None
+    out_of_fold: OutOfFold | None = None
+
+
+def _is_better(trial: Trial, than: Trial) -> bool:
+    return trial.loss < than.loss * (1 - 2e-3)
+
+
+def _best_cost(validate: Validator, start: Trial) -> Trial:
+    """Walk C by factors of 10, up or else down, while the loss falls."""
+    for factor in (10, 0.1):
+        best = start
+        for _ in range(_REACH):
+            if factor > 1 and not best.bounded:
+                break
+            trial = validate(best.options.with_cost(best.options.loss.cost * factor))
+            if not _is_better(trial, best):
+                break
+            best = trial
+        if best is not start:
+            return best
+    return start
+
+
+def _records(trial: Trial) -> list[dict[str, Any]]:
+    flags = trial.options.flags()
+    facts = {name: flags[name] for name in ("combine", "C", "p") if name in flags}
+    records = []
+    for strength, assessment in zip(trial.options.weighting.strengths, trial.assessments, strict=True):
+        step = {} if strength is None else {"strength": strength}
+        records.append(facts | {"loss": assessment.loss} | step | assessment.figures)
+    return records
+
+
+class Search:
+    """One search, on the rows that `preparer` holds."""
+
+    def __init__(self, preparer: Preparer, target: Target, options: Options) -> None:
+        self.preparer = preparer
+        self.target = target
+        self.options = options
+        self.folds = options.selection.split(target) if options.validates else []
+        self._prepared: dict[tuple[str, float], Prepared] = {}
+
+    def rows(self, options: Options) -> TrainingSet:
+        """All rows, prepared for these options."""
+        key = (options.weighting.combination.needs, options.finish.mirror or 0.0)
+        if key not in self._prepared:
+            self._prepared[key] = self.preparer(*key)
+        return TrainingSet(self._prepared[key], self.target)
+
+    def _best_mirror(self) -> float:
+        """The share of mirror images that serves the mean of the kernels best. Every method gets the same."""
+        from mklseg.learning.selection.leave_one_out import evaluate, sampled
+
+        shares = _MIRRORS if self.target.classes else (*_MIRRORS, -1.0)  # a mirror negates an angle such as pan
+        losses = []
+        for share in shares:
+            mean = self.preparer("grams", share).data.mean(0)
+            kernels, target = sampled(mean[None], self.target, self.options.selection.seed)
+            losses.append(evaluate(kernels[0], target).value)
+        return shares[int(np.argmin(losses))]
+
+    def _first_cost(self, options: Options) -> float:
+        """Where the search for C starts, to one digit."""
+        cost = options.loss.usual_cost(self.target) * options.weighting.cost_factor
+        if options.weighting.combination.needs == "grams":
+            diagonals = self.rows(options).prepared.data.diagonal(axis1=1, axis2=2)
+            cost /= np.abs(diagonals).mean() or 1
+        return float(f"{cost:.1g}")
+
+    def _validator(self, options: Options) -> Validator:
+        return Validator(self.rows(options), self.folds, options)
+
+    def _validated(self, options: Options, first_cost: float | None = None) -> Trial:
+        """The best trial of one weighting: first over C, then over the loss's alternatives, then over its own."""
+        weightings = options.weighting.alternatives()
+        losses = [options.loss.unvalidated()]
+        if options.tunes and options.weighting.has_cost and options.solver.solver == "fast":
+            losses = options.loss.alternatives(self.target)
+        first = replace(options, loss=losses[0], weighting=weightings[0].cost_proxy)
+        if options.searches_cost:
+            first = first.with_cost(first_cost or self._first_cost(first))
+        validate = self._validator(first)
+        best = validate(first)
+        if options.searches_cost:
+            best = _best_cost(validate, best)
+        for loss in losses[1:]:
+            trial = validate(replace(best.options, loss=replace(loss, C=best.options.loss.C)))
+            best = trial if _is_better(trial, best) else best
+        for weighting in weightings:
+            if weighting is not first.weighting:
+                candidate = replace(best.options, weighting=weighting)
+                trial = self._validator(candidate)(candidate)
+                best = trial if weighting is weightings[0] or _is_better(trial, best) else best
+        return best
+
+    def _automatic(self, options: Options) -> list[Trial]:
+        """Try the average, and the rules that may beat it, on the same folds."""
+        average = self._validated(replace(options, weighting=Average()))
+        if not options.loss.supervised:
+            return [average]
+        kernels = self.rows(average.options).prepared.inputs.kernels
+        rivals: list[Weighting] = [Single(), TunedSum()] if len(kernels) > 1 else []
+        trials = [average]
+        trials += [self._validated(replace(options, weighting=rival), average.options.loss.C) for rival in rivals]
+        if all(kernel.form.is_distance and not kernel.shift for kernel in kernels) and len(kernels) <= _MOST_FACTORS:
+            trials.append(self._validated(replace(options, weighting=TunedProduct()).with_mirror(0.0)))
+        return trials
+
+    def _unvalidated(self, options: Options) -> Options:
+        options = replace(options, loss=options.loss.unvalidated(), weighting=options.weighting.alternatives()[0])
+        return options.with_cost(self._first_cost(options)) if options.searches_cost else options
+
+    def choose(self) -> Choice:
+        """Settle the options. Where the rows are too few to validate, they get their usual values."""
+        options = self.options
+        open_mirror = options.finish.mirror is None and options.weighting.combination.needs != "features"
+        if options.tunes and open_mirror and self.preparer.can_mirror and options.selection.split(self.target):
+            options = options.with_mirror(self._best_mirror())
+        if not self.folds:
+            return Choice(self._unvalidated(options))
+        trials = self._automatic(options) if isinstance(options.weighting, Automatic) else [self._validated(options)]
+        best = min(trials, key=lambda trial: trial.loss)
+        held = held_rows(self.folds)
+        scores = best.scores.astype(np.float32) if self.target.classes else best.scores
+        out_of_fold = OutOfFold(held, fold_numbers(self.folds), scores, self.target.values[held])
+        records = [record for trial in trials for record in _records(trial)]
+        return Choice(best.options, best.step, records, best.assessment, out_of_fold)
