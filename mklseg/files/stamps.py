@@ -3,13 +3,10 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from mklseg.files.archive import read_archive
 from mklseg.files.images.decoding import opened
-from mklseg.files.masks import Classes
+from mklseg.files.masks.classes import Classes
 from mklseg.support.errors import DataError
 
 _KEY = "mklseg"  # of the PNG's text chunk, and of the entry in an archive's `meta`
@@ -29,16 +26,8 @@ class Stamp:
 
     def texts(self) -> dict[str, str]:
         """The stamp as a PNG's text chunks, or as entries of an archive's `meta`."""
-        classes = _classes_to_json(self.classes) if self.classes else None
+        classes = self.classes.to_json() if self.classes else None
         return {_KEY: json.dumps({"id": self.id, "run": self.run, "seen": self.seen, "classes": classes})}
-
-
-def _classes_to_json(classes: Classes) -> dict[str, Any]:
-    return {"names": classes.names, "colours": classes.colours.tolist(), "ignored": classes.ignored.tolist()}
-
-
-def _classes_from_json(fields: dict[str, Any]) -> Classes:
-    return Classes(tuple(fields["names"]), np.array(fields["colours"], int), np.array(fields["ignored"], int))
 
 
 def read_stamp(path: Path) -> Stamp | None:
@@ -53,7 +42,7 @@ def read_stamp(path: Path) -> Stamp | None:
         return None
     try:
         fields = json.loads(text)
-        classes = _classes_from_json(fields["classes"]) if fields["classes"] else None
+        classes = Classes.from_json(fields["classes"]) if fields["classes"] else None
         return Stamp(fields["id"], fields["run"], fields["seen"], classes)
     except (ValueError, KeyError, TypeError):
         raise DataError(f"{path}: its record of how it was made is damaged; make it again") from None

@@ -12,7 +12,7 @@ from mklseg.files.annotations.formats import read_annotations
 from mklseg.files.archive import read_archive, write_archive
 from mklseg.files.channel_recipes import recipes_of
 from mklseg.files.config import read_config
-from mklseg.files.masks import read_classes
+from mklseg.files.masks.class_lists import read_classes
 from mklseg.files.records import read_record
 from mklseg.files.sources import read_source
 from mklseg.files.tables.labels import read_labels

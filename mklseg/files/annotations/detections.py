@@ -10,7 +10,7 @@ import numpy as np
 from mklseg.files.annotations.boxes import CORNERS, boxed_rows, check_inside
 from mklseg.files.images.loading import load_image
 from mklseg.files.images.sets import ImageSet
-from mklseg.files.masks import mask_path, read_object
+from mklseg.files.masks.sets import open_masks
 from mklseg.files.tables.labels import Labels
 from mklseg.files.text import format_table
 from mklseg.learning.selection.splits import merge_groups
@@ -45,9 +45,10 @@ def boxed_examples(
         merge_groups(list(image_set.hashes.values()), [named.get(name, "") for name in image_set.paths]),
         [],
     )
+    mask_set = open_masks(masks, [name for name in image_set.paths if name in own]) if masks else None
     for (name, path), group in zip(image_set.paths.items(), groups, strict=True):
         mine, size = own.get(name, []), image_set.sizes[name]
-        mask = partial(read_object, mask_path(masks, name), size) if masks and mine else None
+        mask = partial(mask_set.objects, name, size) if mask_set and mine else None
         examples.append(
             Example(partial(load_image, path), size, boxes[mine], numbers[mine], values[mine], mask, name, str(group))
         )

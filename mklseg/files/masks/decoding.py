@@ -25,7 +25,7 @@ def _flat_share(levels: np.ndarray, low: int, high: int) -> float:
     rows, columns = np.nonzero(inside[:-1, :-1] & inside[1:, :-1] & inside[:-1, 1:])
     own = levels[rows, columns].astype(int)
     steps = np.maximum(abs(levels[rows + 1, columns] - own), abs(levels[rows, columns + 1] - own))
-    return np.count_nonzero(steps <= 2) / max(np.count_nonzero(inside), 1)
+    return int((steps <= 2).sum()) / max(int(inside.sum()), 1)
 
 
 def _is_blurred_binary(levels: np.ndarray, lossy: bool) -> bool:
@@ -40,7 +40,7 @@ def _is_blurred_binary(levels: np.ndarray, lossy: bool) -> bool:
     if _flat_share(levels, 32, 223) > 0.25:
         return False
     # Small class numbers beside a void of 255 are dark too, but nothing lies just below their white.
-    return lossy or np.count_nonzero(counts[128:255]) >= 3 or _flat_share(levels, 1, 254) <= 0.25
+    return lossy or int(np.count_nonzero(counts[128:255])) >= 3 or _flat_share(levels, 1, 254) <= 0.25
 
 
 def _whole_numbers(values: np.ndarray) -> np.ndarray:

@@ -77,4 +77,4 @@ def show_single_pieces(masks: Iterable[Mask]) -> bool:
         owners = np.zeros(pieces.max() + 1, int)
         owners[pieces] = numbers
         single += (np.bincount(owners)[1:] == 1).tolist()
-    return bool(single) and np.mean(single) >= 0.8
+    return bool(single and np.mean(single) >= 0.8)

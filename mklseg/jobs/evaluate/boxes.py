@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from mklseg.files.annotations.boxes import boxed_rows
-from mklseg.files.masks import mask_path, read_object
+from mklseg.files.masks.sets import open_masks, read_object
 from mklseg.files.tables.labels import Labels, read_labels
 from mklseg.jobs.evaluate.common import Scoring, evenly_spread, groups_of, places_of, screen, with_interval
 from mklseg.metrics.boxes import PROTOCOLS, Boxes, Protocol, is_multi_scale, rows_by_number
@@ -196,14 +196,16 @@ def _mask_figures(
 ) -> dict[str, float]:
     objects = np.bincount(truth.images, minlength=len(ids))
     detections = rows_by_number(found.images, len(ids))
+    true_masks = open_masks(folder, [ids[image] for image in np.flatnonzero(objects)])
 
     def count(image: int) -> MaskCounts:
         rows = detections[image]
         rows = rows[np.lexsort([*found.corners[rows].T, -found.scores[rows]])]
         if objects[image]:
-            true = read_object(mask_path(folder, ids[image]))
+            true = true_masks.objects(ids[image])
         else:
-            true = np.zeros_like(read_object(Path(paths[rows[0]])))
+            first = read_object(Path(paths[rows[0]]))
+            true = np.zeros_like(first)
         height, width = true.shape
         masks = (read_object(Path(paths[row]), (width, height)) for row in rows)
         return mask_counts(true, objects[image], masks, found.corners[rows], found.scores[rows])

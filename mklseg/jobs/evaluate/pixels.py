@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from mklseg.files.listings import Listing, read_listing
-from mklseg.files.masks import Classes, classes_in, mask_path, read_classes
+from mklseg.files.masks.classes import Classes
+from mklseg.files.masks.sets import MaskSet, open_masks
 from mklseg.files.segmentations import MASKS, read_numbers
 from mklseg.files.streams import check_output
 from mklseg.jobs.evaluate.common import Scoring, evenly_spread, groups_of, screen, with_interval
@@ -128,18 +129,20 @@ def evaluate_pixels(scoring: Scoring, class_file: str | None = None, output: str
     only = scoring.read_only()
     listing = read_listing(scoring.predictions, MASKS, scoring.truth, only)
     screening = screen(listing.rows.ids, listing.rows, only, scoring.allow_seen)
-    masks = {name: mask_path(scoring.truth, name) for name in listing.rows.ids}
-    check_output(output, [class_file, *masks.values(), *listing.paths])
+    masks = open_masks(scoring.truth, listing.rows.ids)
+    check_output(output, [class_file, *masks.paths, *listing.paths])
     listing = listing.take(screening.kept)
     ids = listing.rows.ids
-    paths = listing.paths
-    stated = read_classes(class_file) if class_file else _model_classes(listing)
-    classes = stated or classes_in(masks)
+    stated = masks.classes(class_file) if class_file else _model_classes(listing)
+    classes = stated or masks.classes()
+    read_truth = masks.reader(classes)
+    results = MaskSet.of_files(scoring.predictions, dict(zip(ids, listing.paths, strict=True)))
+    read_result = results.reader(classes, predicted=True, strict=stated is not None)
 
     def read(image: int) -> MaskPair:
-        truth = classes.read(masks[ids[image]])
+        truth = read_truth(ids[image])
         height, width = truth.shape
-        predicted = classes.read(paths[image], (width, height), strict=stated is not None)
+        predicted = read_result(ids[image], (width, height))
         return MaskPair(truth, predicted, _confidence(listing.confidence(image), truth.shape))
 
     return screening.recorded(score_masks(ids, classes.names, classes.palette, read, groups_of(ids, only)))
