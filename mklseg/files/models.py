@@ -46,8 +46,6 @@ def write_model(name: str, model: Model, lineage: Lineage, more: Mapping[str, An
         channel: values if lineage.channels[channel]["table"] else HalfPrecision(values)
         for channel, values in model.vectors.items()
     }
-    if not isinstance(lineage.seen, Seen):
-        lineage = replace(lineage, seen=Seen(frozenset(lineage.seen)))
     packed = serialise(replace(model, vectors=vectors))
     described_meta, described_arrays = lineage.described
     meta = {"settings": model.settings, "channels": lineage.channels, "tree": packed.tree}

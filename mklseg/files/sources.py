@@ -23,6 +23,7 @@ from mklseg.kernels.channels import Channel, Features, Pairwise
 from mklseg.kernels.forms import Bank, Form
 from mklseg.rows.ids import are_row_numbers, distinct, row_numbers
 from mklseg.rows.join import find
+from mklseg.rows.seen import joint_hashes
 from mklseg.support import settings
 from mklseg.support.errors import DataError, OptionError, about, some, unknown
 from mklseg.support.hashes import row_hashes
@@ -158,11 +159,6 @@ def table_channel(values: np.ndarray, headings: Sequence[str]) -> Features:
     """A table's numbers, (rows, columns), as a channel that only tables with the same headings match."""
     signature = row_hashes(np.array([[heading.casefold() for heading in headings]]))[0]
     return Features(values, Form(scale="standard"), signature=signature, columns=tuple(headings))
-
-
-def joint_hashes(hashes: Sequence[list[str]]) -> list[str]:
-    """One hash a row from those of several tables, in whatever order these come."""
-    return hashes[0] if len(hashes) == 1 else row_hashes(np.sort(hashes, 0).T)
 
 
 def _channel_name(name: str) -> str:

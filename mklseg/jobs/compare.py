@@ -16,12 +16,12 @@ from mklseg.files.tables.labels import read_list
 from mklseg.files.tables.roles import DETECT, Layout
 from mklseg.jobs.matching import Earlier, matched
 from mklseg.jobs.new_rows import FINISHED
-from mklseg.kernels.channels import Channel, Features, Pairwise, fit_kernel, fit_scalings, measured, pairs_for, scaled
-from mklseg.kernels.forms import Form
+from mklseg.kernels.channels import Channel, Features, features_among, measured
+from mklseg.kernels.fitted import finished_grams
 from mklseg.support.errors import DataError, OptionError, about, some
 from mklseg.support.hashes import digest
 from mklseg.support.messages import progress
-from mklseg.support.resources import bands, empty, require, spills
+from mklseg.support.resources import require, spills
 
 
 @dataclass(frozen=True)
@@ -36,10 +36,6 @@ class Comparison:
     form: Mapping[str, Any] = field(default_factory=dict)
     fit_on: str | None = None
     mirror: bool = True
-
-
-def _features_in(source: Source) -> dict[str, Features]:
-    return {name: channel for name, channel in source.channels.items() if isinstance(channel, Features)}
 
 
 def _read_features(names: Sequence[str], layout: Layout, comparison: Comparison) -> Source:
@@ -71,8 +67,8 @@ def _read_new_rows(names: Sequence[str], layout: Layout, others: Source) -> Sour
 
 def _measures(source: Source, others: Source, mirror: bool) -> Iterator[tuple[str, Channel]]:
     """Each channel's measures, or its features if those depend on the training rows."""
-    earlier = _features_in(others)
-    for name, channel in _features_in(source).items():
+    earlier = features_among(others.channels)
+    for name, channel in features_among(source.channels).items():
         if channel.needs_fitting or earlier[name].needs_fitting:
             yield name, channel
             continue
@@ -80,26 +76,11 @@ def _measures(source: Source, others: Source, mirror: bool) -> Iterator[tuple[st
             yield name, measured(channel, None if others is source else earlier[name].values, mirror)
 
 
-def finished_grams(name: str, new: Any, channel: Any, rows: np.ndarray) -> Iterator[tuple[str, Pairwise]]:
-    scalings = fit_scalings({name: channel.take(rows)})
-    left, right = (scaled({name: side}, scalings) for side in (new or channel, channel))
-    forms = channel.take(rows).forms(name)
-    wanted = [(name, form, False) for form in forms.values()]
-    whole = pairs_for(wanted, left, {} if new is None else {name: right[name].values})
-    trained = None if new is None else iter(pairs_for(wanted, {name: right[name].take(rows)}, {}))
-    for title, pairs in zip(forms, whole, strict=True):
-        square, gram = next(trained) if trained else pairs.take(rows, rows), empty(pairs.values.shape, np.float32)
-        kernel = fit_kernel(title, name, square, "diagonal", empty(square.values.shape, square.values.dtype))
-        for band in bands(gram):
-            gram[band] = kernel.gram(pairs.take(band))
-        yield title, Pairwise(gram, Form("gram"))
-
-
 def _grams(source: Source, others: Source, rows: np.ndarray) -> Iterator[tuple[str, Channel]]:
     """Finished Gram matrices, with all their settings fitted on the `rows` of `others`."""
-    new = {} if others is source else _features_in(source)
+    new = {} if others is source else features_among(source.channels)
     fitted_on = sorted(others.hashes[row] for row in rows)
-    for name, channel in _features_in(others).items():
+    for name, channel in features_among(others.channels).items():
         finish = digest(json.dumps([plain(channel.form), plain(channel.bank), fitted_on], sort_keys=True).encode())
         for title, gram in finished_grams(name, new.get(name), channel, rows):
             yield title, replace(gram, signature=channel.signature + FINISHED + finish)
@@ -115,7 +96,7 @@ def _matrix_count(name: str, channel: Features, comparison: Comparison) -> int:
 
 def _check_room(source: Source, others: Source, comparison: Comparison, output: str) -> None:
     size = 4 * len(source.ids) * len(others.ids)
-    count = sum(_matrix_count(name, channel, comparison) for name, channel in _features_in(source).items())
+    count = sum(_matrix_count(name, channel, comparison) for name, channel in features_among(source.channels).items())
     written = 0 if is_stream(output) else count
     in_progress = 2 if count and spills(size) else 0
     remedy = "use --no-mirror or --shard, or give the features to `train-mkl --landmarks 5000`"

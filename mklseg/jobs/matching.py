@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mklseg.files.sources import Source, joint_hashes, table_channel
+from mklseg.files.sources import Source, table_channel
 from mklseg.files.tables.libsvm import are_indices
 from mklseg.kernels.channels import Channel, Features
+from mklseg.rows.seen import joint_hashes
 from mklseg.support.errors import DataError, some
 from mklseg.support.hashes import row_hashes
 

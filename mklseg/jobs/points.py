@@ -10,7 +10,7 @@ from mklseg.jobs.training_rows import training_rows
 from mklseg.kernels.channels import Channel, Features, Pairwise
 from mklseg.kernels.forms import Form
 from mklseg.kernels.scaling import fit_scaling
-from mklseg.learning.preparing import Preparer
+from mklseg.learning.preparing import average_kernel
 from mklseg.support.errors import about
 
 
@@ -43,4 +43,4 @@ def read_tokens(name: str, only: str | None, layout: Layout, sigma: float | None
         if len(channels) == 1 and isinstance(first, Features) and first.columns:
             filled = fit_scaling(first.values, "none")(first.values)
             return ids, point_tokens(filled.astype(float), sigma), False
-        return ids, kernel_tokens(Preparer(channels, "diagonal")("grams").data.mean(0)), True
+        return ids, kernel_tokens(average_kernel(channels)), True

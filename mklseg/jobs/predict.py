@@ -19,7 +19,6 @@ from mklseg.files.tables.roles import DETECT, Layout
 from mklseg.files.text import format_table
 from mklseg.jobs.new_rows import new_rows
 from mklseg.learning.model import Model
-from mklseg.learning.selection.calibration import probabilities
 from mklseg.rows.seen import Contents
 from mklseg.support.errors import DataError, OptionError, about
 
@@ -147,11 +146,11 @@ def prediction_columns(predictions: Predictions, top: int = 1, calibrated: bool 
     model = predictions.model
     classes = model.decoder.classes
     scores = predictions.scores
-    chances = probabilities(scores, model.calibration) if calibrated and model.calibration is not None else None
+    chances = model.probabilities(scores) if calibrated else None
     columns: Columns = {"id": predictions.ids}
     if not classes:
         columns["value"] = _printed(scores[:, 0], 12)
-    elif getattr(model.decoder, "multilabel", False):
+    elif model.decoder.multilabel:
         columns["label"] = tags.listed_labels(classes, scores > 0)
         columns |= _by_class("score", classes, scores)
     else:
@@ -165,7 +164,7 @@ def prediction_columns(predictions: Predictions, top: int = 1, calibrated: bool 
 def _check_columns(model: Model, name: str, top: int, calibrated: bool) -> None:
     if (top > 1 or calibrated) and not model.decoder.classes:
         raise OptionError(f"--top and --probabilities need classes, but {name} predicts values")
-    if top > 1 and getattr(model.decoder, "multilabel", False):
+    if top > 1 and model.decoder.multilabel:
         raise OptionError(f"{name}: gives a row several labels, and scores them all; drop --top")
     if calibrated and model.calibration is None:
         raise OptionError(f"{name}: was trained without validation, so it has no probabilities; train with --calibrate")

@@ -10,7 +10,7 @@ from mklseg.files.models import Lineage, description_in
 from mklseg.files.seen import fold_groups, seen_in_training
 from mklseg.files.sources import Source, check_same_count
 from mklseg.files.tables.labels import Labels
-from mklseg.kernels.channels import Channel, Features, Pairwise, block
+from mklseg.kernels.channels import Channel, Features, Pairwise, block, features_among
 from mklseg.learning.targets import Target
 from mklseg.rows.seen import Contents
 from mklseg.support.errors import DataError, OptionError, unknown
@@ -181,5 +181,8 @@ def lineage_of(sources: Sequence[Source], rows: TrainingRows, labels: Labels, de
     facts = {name: _facts(channel) | rows.layouts.get(name, {}) for name, channel in rows.channels.items()}
     seen = seen_in_training(rows.contents, labels)
     fitted = [source.fitted.items() for source in sources]
-    seen = replace(seen, pairs=seen.pairs.union(*fitted))
+    # The model may need only some of the tables, and then gets only those.
+    tables = [channel for channel in features_among(rows.channels).values() if channel.columns]
+    by_table = [zip(rows.ids, row_hashes(table.values), strict=True) for table in tables]
+    seen = replace(seen, pairs=seen.pairs.union(*fitted, *by_table))
     return Lineage(rows.ids, facts, seen, description_in(described.archive if described else None))

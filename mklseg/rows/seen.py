@@ -1,5 +1,6 @@
 """What training saw, and the marking of new rows that it saw in one way or another."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
@@ -8,7 +9,12 @@ import numpy as np
 
 from mklseg.learning.selection.splits import merge_groups
 from mklseg.rows.groups import USUAL, Grouping, is_copies
-from mklseg.support.hashes import digest
+from mklseg.support.hashes import digest, row_hashes
+
+
+def joint_hashes(hashes: Sequence[list[str]]) -> list[str]:
+    """One hash a row from those of several files, in whatever order these come."""
+    return hashes[0] if len(hashes) == 1 else row_hashes(np.sort(hashes, 0).T)
 
 
 @dataclass(frozen=True)
@@ -38,7 +44,7 @@ class Contents:
 
     def copy_groups(self) -> np.ndarray:
         """A number for each row, (rows,), which its copies and near copies share."""
-        identical = ["".join(hashes) for hashes in zip(*self.hashes, strict=True)]
+        identical = joint_hashes(self.hashes)
         if self.fingerprints is None:
             return merge_groups(identical)
         from mklseg.rows import copies
@@ -66,7 +72,8 @@ class Seen:
     @classmethod
     def of(cls, contents: Contents, groups: Iterable[str] = (), grouping: Grouping = USUAL) -> "Seen":
         """The record of training on these rows, which belong to these groups."""
-        pairs = frozenset(pair for hashes in contents.hashes for pair in zip(contents.ids, hashes, strict=True))
+        every = [*contents.hashes, joint_hashes(contents.hashes)]  # new rows may come in one file, or in several
+        pairs = frozenset(pair for hashes in every for pair in zip(contents.ids, hashes, strict=True))
         hashed = frozenset(group_hash(group) for group in groups if group and not is_copies(group))
         return cls(pairs, hashed, grouping, contents.fingerprints)
 
@@ -85,18 +92,20 @@ class Seen:
 
     def marks(self, contents: Contents, groups: Sequence[str] | None = None) -> list[str]:
         """Whether training saw each row: `yes` under this id, another of its `group`, a `copy` of it, or `no`."""
-        known = {content for _, content in self.pairs}
+        owners = defaultdict(set)
+        for name, content in self.pairs:
+            owners[content].add(name)
+        nobody: set[str] = set()
         marks = []
-        for row, name in enumerate(contents.ids):
-            hashes = [column[row] for column in contents.hashes]
-            if all((name, content) in self.pairs for content in hashes):
+        for row, (name, joint) in enumerate(zip(contents.ids, joint_hashes(contents.hashes), strict=True)):
+            in_every_file = set.intersection(*(owners.get(hashes[row], nobody) for hashes in contents.hashes))
+            originals = in_every_file | owners.get(joint, nobody)
+            if name in originals:
                 marks.append("yes")
             elif groups and self.has_group(groups[row]):
                 marks.append("group")
-            elif known.issuperset(hashes):
-                marks.append("copy")
             else:
-                marks.append("no")
+                marks.append("copy" if originals else "no")
         for row in self._near_copies(contents, [row for row, mark in enumerate(marks) if mark == "no"]):
             marks[row] = "copy"
         return marks

@@ -4,6 +4,7 @@ import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -34,6 +35,7 @@ class Examples:
         """These examples."""
         return Examples([self.labels[row] for row in rows], splits.codes(self.groups[rows]), self.several)
 
+    @cached_property
     def strata(self) -> tuple[np.ndarray, np.ndarray]:
         """The classes to balance, and each example's place among them. It goes with the rarest of its classes."""
         sizes = Counter(label for labels in self.labels for label in labels)
@@ -69,7 +71,7 @@ def _quotas(names: np.ndarray, sizes: np.ndarray, train: Size, test: Size, sever
 
 
 def _stratified(examples: Examples, train: Size, test: Size, rng: np.random.Generator) -> np.ndarray:
-    names, classes = examples.strata()
+    names, classes = examples.strata
     quotas = _quotas(names, np.bincount(classes), train, test, examples.several)
     parts = splits.draw(classes, examples.groups, quotas, isinstance(train or test, int), rng)
     if not (train and test):
@@ -133,7 +135,7 @@ def sample(examples: Examples, size: Size, rng: np.random.Generator) -> np.ndarr
         chosen = _BalancedDraw(examples, rng).draw(size)
         wanted = size
     else:
-        _, classes = examples.strata()
+        _, classes = examples.strata
         quotas = _by_class(size, np.bincount(classes))
         chosen = splits.draw(classes, examples.groups, quotas[None], isinstance(size, int), rng) == TRAIN
         wanted = quotas.sum() if isinstance(size, int) else 0
@@ -174,5 +176,5 @@ def folds(examples: Examples, count: int, rng: np.random.Generator) -> list[np.n
     sizes = Counter(label for labels in examples.labels for label in labels)
     if small := sorted(label for label, size in sizes.items() if size < count):
         warnings.warn(f"too small to appear in every fold: {some(small, 10)}", stacklevel=2)
-    fold = splits.folds(examples.strata()[1], examples.groups, count, rng)
+    fold = splits.folds(examples.strata[1], examples.groups, count, rng)
     return [np.where(fold == k, TEST, TRAIN) for k in range(fold.max() + 1)]
