@@ -49,16 +49,31 @@ def sparse_from(file: IO[bytes]) -> np.ndarray:
         raise DataError(f"is no valid sparse matrix ({error}); save it again") from None
 
 
+def _texts(values: np.ndarray) -> list[str]:
+    values = values.ravel()
+    if values.dtype.kind == "f" and np.isfinite(values).all() and not (values % 1).any():  # MATLAB's numbers
+        values = values.astype(np.int64)
+    texts = np.char.decode(values, errors="replace") if values.dtype.kind == "S" else values.astype(str)
+    return [text.strip() for text in texts.tolist()]
+
+
 def _ids(arrays: Arrays, member: str, count: int) -> list[str] | None:
     if member not in arrays:
         return None
-    values = arrays[member].ravel()
-    if values.dtype.kind == "f" and (values == np.rint(values)).all():  # MATLAB's numbers
-        values = values.astype(np.int64)
-    if len(values) != count:
-        raise DataError(f"has {len(values)} {member} for {count}; they must agree")
-    texts = np.char.decode(values, errors="replace") if values.dtype.kind == "S" else values.astype(str)
-    return distinct([clean_id(text.strip()) for text in texts.tolist()])
+    if arrays[member].size != count:
+        raise DataError(f"has {arrays[member].size} {member} for {count}; they must agree")
+    return distinct([clean_id(text) for text in _texts(arrays[member])])
+
+
+def label_vector(arrays: Arrays) -> dict[str, list[str]]:
+    """The columns `label` and, if there are any, `id`: from the member named like labels, or the only vector."""
+    vectors = [name for name, array in arrays.items() if name not in RESERVED and array.squeeze().ndim == 1]
+    found = [name for name in vectors if headings.folded(name.rpartition(".")[2]) in _LABEL_MEMBERS] or vectors
+    if len(found) != 1:
+        raise DataError("is an archive without one vector of labels; name that `labels`, or give a text file")
+    labels = _texts(arrays[found[0]])
+    ids = _ids(arrays, "ids", len(labels))
+    return {"id": ids, "label": labels} if ids else {"label": labels}
 
 
 def _as_floats(array: np.ndarray) -> np.ndarray:
@@ -77,7 +92,7 @@ def _data_members(arrays: Arrays) -> dict[str, np.ndarray]:
     unlabelled = {name: array for name, array in tall.items() if headings.folded(name) not in _LABEL_MEMBERS}
     found = unlabelled or tall or wide or numeric
     if not found:
-        raise DataError("holds no numeric matrix")
+        raise DataError("holds no numeric matrix; a spreadsheet must be saved as CSV")
     return {name: _as_floats(array) for name, array in found.items()}
 
 
@@ -169,7 +184,7 @@ def kernel_table(name: str, table: FeatureTable, has_header: bool) -> Matrices:
     """A table as one kernel. Its headings are the ids of its columns, unless they only count them."""
     if not table.values.size:
         raise DataError("has no numeric column; check its separator, and the order of the arguments")
-    ids = table.ids
+    ids = table.ids or [clean_id(name) for name in table.row_names] or None
     names = [clean_id(heading) for heading in table.columns]
     are_ids = has_header and (set(names) == set(ids or ()) or not _are_default_headings(names))
     columns = distinct(names) if are_ids else None

@@ -15,7 +15,7 @@ from mklseg.files.config import Config, check_channel_name, plain
 from mklseg.files.shards import check_whole
 from mklseg.files.streams import reading, shown
 from mklseg.files.tables import libsvm
-from mklseg.files.tables.features import feature_table, is_text
+from mklseg.files.tables.features import feature_table
 from mklseg.files.tables.labels import Labels, ids_for
 from mklseg.files.tables.reader import parse_table
 from mklseg.files.tables.roles import DETECT, Layout
@@ -38,7 +38,7 @@ class Source:
 
     `hashes` tell the rows' content, and are empty for other people's kernels; `fingerprints`, (rows, bytes), tell near
     copies of images. `columns` are the ids that pairwise channels compare with, if they are known. `fitted` has the
-    hashes, by id, of rows that vocabularies or finished kernels were fitted on. `row_names` is a column of text that
+    hashes, by id, of rows that vocabularies or finished kernels were fitted on. `row_names` is a column that
     could have served a table as its ids.
     """
 
@@ -56,6 +56,9 @@ class Source:
 
     def rows(self, wanted: Labels) -> np.ndarray:
         """The place of each wanted row."""
+        if wanted.positional:
+            for cells in wanted.columns.values():
+                _check_same_order(self, wanted.name, cells)
         return wanted.find_in(self.ids, self.name, self.numbered)
 
     def take(self, rows: np.ndarray) -> "Source":
@@ -67,6 +70,14 @@ class Source:
             hashes=[self.hashes[row] for row in rows] if self.hashes else [],
             fingerprints=None if self.fingerprints is None else self.fingerprints[rows],
             row_names=(),
+        )
+
+
+def _check_same_order(source: Source, other: str, names: Sequence[str]) -> None:
+    """Before two files join by position, see that they do not name the same rows in different orders."""
+    if list(names) != list(source.row_names) and sorted(names) == sorted(source.row_names):
+        raise DataError(
+            f"{source.name} and {other} list {some(names)} in different orders; give that column the heading `id`"
         )
 
 
@@ -221,8 +232,7 @@ def _from_table(content: str, name: str, layout: Layout, foreign: Foreign) -> So
         raise DataError("has no numeric column; check its separator, and --header")
     _note_left_out(name, list(found.left_out))
     source = _features(name, {_channel_name(name): table_channel(found.values, found.columns)}, found.ids)
-    names = (cells for cells in found.left_out.values() if len(set(cells)) == len(cells) and is_text(cells))
-    return replace(source, row_names=next(names, ()))
+    return replace(source, row_names=found.row_names)
 
 
 def _read(name: str, layout: Layout, foreign: Foreign) -> Source:
@@ -270,11 +280,7 @@ def check_same_count(sources: Sequence[Source]) -> None:
                 f"{first.name} has {len(first.ids)} rows and {other.name} has {len(other.ids)}, and neither has ids; "
                 "every file must have the same rows"
             )
-        if other.row_names != first.row_names and set(other.row_names) == set(first.row_names):
-            raise DataError(
-                f"{first.name} and {other.name} list {some(first.row_names)} in different orders; "
-                "name that column with --id-column"
-            )
+        _check_same_order(first, other.name, other.row_names)
 
 
 def named_apart(sources: Sequence[Source]) -> list[Source]:

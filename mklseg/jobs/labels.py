@@ -6,11 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from mklseg.files import text
+from mklseg.files.archive import is_archive
 from mklseg.files.streams import check_output, reading, shown, write_text
 from mklseg.files.tables import libsvm, tags
 from mklseg.files.tables.features import is_text
 from mklseg.files.tables.label_columns import label_columns
-from mklseg.files.tables.labels import Labels, ids_for, labels_of_images, libsvm_labels, read_list
+from mklseg.files.tables.labels import Labels, ids_for, labels_from, labels_of_images, libsvm_labels, read_list
 from mklseg.files.tables.reader import Table, parse_table
 from mklseg.files.tables.roles import DETECT, Layout, Roles, find_roles
 from mklseg.rows.groups import NO_COLUMN, USUAL, Grouping, copies_group, linked_groups
@@ -80,17 +81,23 @@ def _only_text_column(table: Table, roles: Roles, used: dict[str, list[str]]) ->
     return texts[0]
 
 
+def _of_text(content: str, name: str, layout: Layout) -> Labels:
+    if libsvm.is_libsvm(content):
+        return libsvm_labels(content, name)
+    table = parse_table(content, layout.header)
+    roles = find_roles(table, layout)
+    columns = label_columns(table, roles)
+    if columns.keys().isdisjoint({"label", "value", "x0"}):
+        columns = label_columns(table, replace(roles, label=_only_text_column(table, roles, columns)))
+    return Labels(name, columns, table.lines)
+
+
 def _of_table(name: str, layout: Layout) -> Labels:
-    with reading(name) as file, about(shown(name)):
-        content = text.decode(file)
-        if libsvm.is_libsvm(content):
-            return libsvm_labels(content, shown(name))
-        table = parse_table(content, layout.header)
-        roles = find_roles(table, layout)
-        columns = label_columns(table, roles)
-        if columns.keys().isdisjoint({"label", "value", "x0"}):
-            columns = label_columns(table, replace(roles, label=_only_text_column(table, roles, columns)))
-    return Labels(shown(name), columns, table.lines)
+    with reading(name) as file:
+        if is_archive(file):
+            return labels_from(file, name)
+        with about(shown(name)):
+            return _of_text(text.decode(file), shown(name), layout)
 
 
 def _with_ids(labels: Labels, ids: str | None) -> Labels:

@@ -128,3 +128,19 @@ def test_libsvm_text_is_written_as_scikit_learn_reads_it(run):
     assert values.toarray() == pytest.approx(X[:20]) and (labels == Y[:20] + 1).all()
     run("libsvm k.npz --precomputed --labels test.tsv --train train.tsv -o k.txt")
     assert load_svmlight_file("k.txt")[0].toarray() == pytest.approx(np.column_stack([range(1, 11), GRAM[20:, :20]]))
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"index_label": "id"}, {"index_label": False}, {"index": False}, {"header": False}]
+)
+@pytest.mark.parametrize("pattern", ["{}.png", "id_{}"])
+def test_a_gram_table_gives_its_ids(run, options, pattern):
+    ids = [pattern.format(row) for row in range(4)]
+    pd.DataFrame(GRAM[:4, :4], ids, ids).to_csv("k.csv", **options)
+    source = read_source("k.csv", foreign="grams")
+    assert source.ids == ids and source.channels["k"].values == pytest.approx(GRAM[:4, :4])
+
+
+def test_labels_come_from_arrays_too(run):
+    scipy.io.savemat("d.mat", {"K": GRAM, "y": Y.astype(float), "ids": np.array(IDS, object)})
+    assert run.table("labels d.mat") == {"id": IDS, "label": list(map(str, Y))}

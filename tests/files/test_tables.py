@@ -178,3 +178,14 @@ def test_ids_are_attached_to_an_array(run):
     for content, cause in (("a\nb\n", "has 2 ids"), ("a\nb\na\n", "duplicate id")):
         Path("ids.txt").write_text(content)
         assert cause in run("features e.npy --ids ids.txt", code=1)
+
+
+@pytest.mark.parametrize("heading", ["scan_id", "name"])
+def test_rows_in_different_orders_never_join_by_position(run, heading):
+    run.write("a.tsv", f"{heading} a", [("x", 1), ("y", 2)])
+    run.write("b.tsv", f"{heading} b", [("y", 4), ("x", 3)])
+    if heading == "name":
+        assert "different orders" in run("features a.tsv b.tsv", code=1)
+        return
+    run("features a.tsv b.tsv -o f.npz")
+    assert read_source("f.npz").channels["b"].values.tolist() == [[3], [4]]

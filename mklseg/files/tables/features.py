@@ -10,8 +10,7 @@ import numpy as np
 from mklseg.files import text
 from mklseg.files.tables import headings
 from mklseg.files.tables.reader import Table
-from mklseg.files.tables.roles import Layout as Layout
-from mklseg.files.tables.roles import find_roles, ids_in
+from mklseg.files.tables.roles import Layout, find_roles, ids_in
 from mklseg.support.errors import DataError
 
 _TOTALS = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
@@ -29,6 +28,11 @@ class FeatureTable:
     columns: list[str]
     ids: list[str] | None
     left_out: dict[str, Sequence[str]]
+
+    @property
+    def row_names(self) -> list[str]:
+        """The first column that was left out and that tells all rows apart; empty if there is none."""
+        return next((list(cells) for cells in self.left_out.values() if len(set(cells)) == len(cells)), [])
 
 
 def _values(cells: Sequence[str]) -> np.ndarray:

@@ -23,7 +23,7 @@ GROUP = (
 )
 
 _INDEX = re.compile(r"|unnamed: ?\d+(\.\d+)?|index|level_0|\.\.\.1", re.IGNORECASE)
-_OTHER_ID = re.compile(r"(?i:.*[ _.-]id|id[ _.-].*)|.*[a-z](Id|ID)")
+_OTHER_ID = re.compile(r"(?i:.*[ _.-]id|id[ _.-][a-z]+)|.*[a-z](Id|ID)")
 _FILE = re.compile(r".+\.(jpe?g|jfif|png|bmp|gif|tiff?|webp|avif|jp2|p[bgnp]m|hei[cf]|dcm|npy|wav)", re.IGNORECASE)
 
 

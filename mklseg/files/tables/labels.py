@@ -9,13 +9,14 @@ from typing import IO
 import numpy as np
 
 from mklseg.files import text
+from mklseg.files.archive import archive_from, is_archive
+from mklseg.files.arrays import label_vector
 from mklseg.files.shards import check_whole
 from mklseg.files.streams import reading, shown
 from mklseg.files.tables import headings, libsvm, tags
 from mklseg.files.tables.box_columns import CORNERS
 from mklseg.files.tables.label_columns import PARTS, group_names, label_columns, with_label_headings
-from mklseg.files.tables.reader import FROM_ZERO as FROM_ZERO
-from mklseg.files.tables.reader import Table, parse_table
+from mklseg.files.tables.reader import FROM_ZERO, Table, parse_table
 from mklseg.files.tables.roles import find_roles
 from mklseg.rows.groups import NO_COLUMN, USUAL, Grouping, is_copies, linked_groups
 from mklseg.rows.ids import are_row_numbers, clean_id, row_numbers
@@ -227,8 +228,14 @@ def libsvm_labels(content: str, name: str) -> Labels:
 
 
 def labels_from(file: IO[bytes], name: str) -> Labels:
-    """Read an open label file, which may be a shard."""
+    """Read an open label file, which may be a shard, or someone else's arrays."""
+    archive = archive_from(file, name) if is_archive(file) else None
+    file.seek(0)
     with about(shown(name)):
+        if archive and archive.kind == "arrays":
+            columns = label_vector(archive.arrays)
+            plain = "id" not in columns
+            return Labels(archive.name, columns, list(range(1, len(columns["label"]) + 1)), plain=plain)
         content = text.decode(file)
         if libsvm.is_libsvm(content):
             return libsvm_labels(content, shown(name))

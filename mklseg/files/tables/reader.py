@@ -170,14 +170,21 @@ def _heads_values(first: list[str], below: list[list[str]], place: int) -> bool:
     return 2 * len(values) > len(cells) and first[place] not in cells
 
 
+def _is_short_header(first: list[str], rows: list[Row]) -> bool:
+    """R writes one heading less than it has columns."""
+    return 1 < len(first) == _usual_width(rows) - 1 and all(number(cell) is None for cell in first)
+
+
 def _looks_like_header(rows: list[Row]) -> bool:
     """A header is a row of words above numbers or above file names, or is numbered."""
     first = rows[0].cells
     below = [row.cells for row in rows[1:20]]
-    if not below or any(map(is_file_name, first)):
+    if not below:
         return False
-    if len(first) == _usual_width(rows) - 1 and all(number(cell) is None for cell in first):
-        return len(first) > 1
+    if any(is_file_name(cell) and is_file_name(under) for cell, under in zip(first, below[0], strict=False)):
+        return _is_short_header(first, rows) and all(map(is_file_name, first))  # R's matrix between images
+    if _is_short_header(first, rows):
+        return True
     words = sum(_heads_values(first, below, k) for k in range(len(first)))
     steps = _steps(first)
     is_rising = len(steps) >= 2 and (steps > 0).all()

@@ -57,7 +57,7 @@ def _indexes(table: Table) -> list[int]:
 
 
 def find_roles(table: Table, layout: Layout = DETECT) -> Roles:
-    """The ids are the column with a usual heading, or else that of file names, or else the index."""
+    """The ids are the column with a usual heading, or else that of file names, one like `scan_id`, or the index."""
     ids = headings.places(table.headings, headings.ID)
     labels = headings.places(table.headings, headings.LABEL)
     if layout.id_column is not None:
@@ -66,11 +66,11 @@ def find_roles(table: Table, layout: Layout = DETECT) -> Roles:
         labels.insert(0, place_of(layout.label_column, table))
     if table.has_header or len(table.headings) > 1:
         ids += [k for k, cells in enumerate(table.columns) if _are_file_names(cells)]
+    other_ids = [k for k, heading in enumerate(table.headings) if headings.is_other_id(heading)]
     indexes = _indexes(table)
-    ids += [k for k in indexes if k == 0 and len(set(table.columns[0])) == len(table.rows)]
+    ids += [k for k in other_ids + indexes if k not in labels and len(set(table.columns[k])) == len(table.rows)]
 
     dropped = {place_of(column, table) for column in layout.drop}
-    other_ids = [k for k, heading in enumerate(table.headings) if headings.is_other_id(heading)]
     reserved = frozenset({*ids, *labels, *indexes, *other_ids, *dropped})
     if layout.id_column is None:
         ids = [k for k in ids if k not in dropped and k not in labels[:1]]
