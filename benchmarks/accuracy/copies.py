@@ -77,7 +77,7 @@ def run(bench: Bench) -> Iterator[Figure]:
         planted = _plant(originals, bench.work / "copies" / name)
         bench(f"labels copies/{name} -o copies/{name}.tsv")
         labels = read_labels(str(bench.work / f"copies/{name}.tsv"))
-        groups = dict(zip(labels.ids, labels.column("group"), strict=True))
+        groups = dict(zip(labels.ids, labels.columns["group"], strict=True))
         hits = [bool(groups[copy]) and groups[copy] == groups[original] for _, copy, original in planted]
         for (kind, _, _), hit in zip(planted, hits, strict=True):
             found[kind].append(hit)
