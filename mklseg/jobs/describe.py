@@ -122,10 +122,20 @@ def describe_images(source: str | Sequence[str], output: str, options: DescribeO
     write_features(describer, image_set, output, options.shard, options.reuse)
 
 
+def _boxes_option(image_set: ImageSet) -> str:
+    return "`boxes`" if image_set.in_memory else "--crop"
+
+
 class NewImages:
     """Images for a model that needs `channels` of them."""
 
     def __init__(self, describer: Describer, image_set: ImageSet, channels: Sequence[str]) -> None:
+        absent = {describer.channels[name].subject.part for name in channels} - set(image_set.parts)
+        if describer.parts and not image_set.crops:
+            raise OptionError(f"{describer.config.name}: was trained on boxes; give {_boxes_option(image_set)}")
+        if absent:
+            needed = "no boxes, or one an image" if absent == {""} else f"boxes for the parts {some(sorted(absent))}"
+            raise OptionError(f"{describer.config.name}: needs {needed}; see {_boxes_option(image_set)}")
         self._describer = describer
         self._image_set = image_set
         self._channels = channels
@@ -175,12 +185,6 @@ def describe_for_model(
 ) -> NewImages:
     """Check a folder or several images for the model in `archive`. `output` must not be one of them."""
     describer = describer_in(archive)
-    if describer.parts and not crop:
-        raise OptionError(f"{archive.name}: was trained on boxes; give --crop")
     image_set = open_images(inputs, only, crop, WHOLE, skip_bad, describer.rendering)
     check_output(output, image_set.paths.values())
-    origins = describer.channels
-    absent = {origins[name].subject.part for name in channels} - set(image_set.parts)
-    if absent:
-        raise OptionError(f"{archive.name}: needs --crop with boxes for the parts {some(sorted(absent))}")
     return NewImages(describer, image_set, channels)

@@ -20,9 +20,9 @@ _ROUNDS = 4
 def fingerprint(*views: Image.Image) -> np.ndarray:
     """The fingerprint of an image, from its views: (FINGERPRINT_BYTES,) bytes. All zeros stand for no fingerprint."""
     small = [view.convert("L").resize((SIDE, SIDE), Image.Resampling.BILINEAR, reducing_gap=2) for view in views]
-    pixels = small[0] if len(small) == 1 else Image.fromarray(np.mean(small, 0).round().astype(np.uint8))
-    size = bytes(min(side, 255) for side in views[0].size)
-    return np.frombuffer(pixels.tobytes() + size, np.uint8)
+    pixels = np.array(small).sum(0) // len(small)
+    size = np.minimum(views[0].size, 255)
+    return np.append(pixels, size).astype(np.uint8)
 
 
 def _thumbnails(fingerprints: np.ndarray) -> Thumbnails:

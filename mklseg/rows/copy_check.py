@@ -55,7 +55,7 @@ def _aligned(fixed: np.ndarray, moving: np.ndarray, warps: np.ndarray, steps: in
     down, across = (slope.reshape(count, 1, -1) * (side / 2) for slope in np.gradient(fixed, axis=(1, 2)))
     template = (fixed - fixed.mean((1, 2), keepdims=True)).reshape(count, 1, -1)
     design = np.concatenate([across * grid, down * grid, template, np.ones_like(template)], 1)
-    damping = np.diag(np.float32([1, 1, 1, 1, 1, 1, 1e-2, 1e-4]))
+    damping = np.diag(np.array([1, 1, 1, 1, 1, 1, 1e-2, 1e-4], np.float32))
     for _ in range(steps):
         values, inset = _warped(moving, warps, side)
         weights = np.clip(8 * (inset - _MARGIN), 0, 1)

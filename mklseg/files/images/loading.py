@@ -1,9 +1,10 @@
 """Loads files, Pillow images and arrays as 8-bit RGB, upright and with transparency over white."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+import numpy as np
 from PIL import Image
 
 from mklseg.files.images.bands import OpenImage
@@ -12,10 +13,19 @@ from mklseg.files.images.finding import find_images, is_images  # noqa: F401
 from mklseg.files.images.painting import painted
 from mklseg.files.images.rendering import AUTOMATIC, Rendering, View, stored_rendering
 from mklseg.files.images.survey import Member, checked_size, member_for, with_ranges, with_views
+from mklseg.support.errors import DataError
 
 
 def load_image(path: Path, side: int | None = None) -> Image.Image:
     return as_image(path, stored_rendering({}), side)
+
+
+def image_list(images: Iterable[ImageLike]) -> list[ImageLike]:
+    """A caller's images as a list. A lone image is refused, since its rows or letters would pass for images."""
+    is_lone_array = isinstance(images, np.ndarray) and (images.ndim == 2 or images.shape[2:] in ((1,), (3,), (4,)))
+    if is_lone_array or isinstance(images, str | os.PathLike | Image.Image):
+        raise DataError("give a list of images; put a single one in brackets, as [image]")
+    return list(images)
 
 
 def members_of(items: Sequence[ImageLike], pillow_only: bool = False) -> list[Member]:

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from mklseg.support.errors import OptionError
+
 Range = tuple[float, float]  # the values that become black and white
 RGB = (1, 2, 3)
 
@@ -36,6 +38,10 @@ class Rendering:
     band_count: int | None = None
     alpha_is_band: bool = False
     own_peak: bool = False
+
+    def __post_init__(self) -> None:
+        if any(number < 1 for number in self.bands or ()) or (self.page is not None and self.page < 1):
+            raise OptionError("bands and pages are counted from 1")
 
     def meta(self) -> dict[str, Any]:
         """The entries for an archive's `meta`, which `stored_rendering` reads back."""

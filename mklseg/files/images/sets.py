@@ -28,6 +28,8 @@ from mklseg.support.threads import each
 if TYPE_CHECKING:
     from mklseg.rows.seen import Contents
 
+Boxes = Sequence[Sequence[float] | Mapping[str, Sequence[float]]]  # for each image a box, or a box for each part
+
 _JPEG = (".jpg", ".jpeg")
 _MOST_SURVEYED = 1024  # files whose headers are read to find the deep images in a folder
 
@@ -194,22 +196,38 @@ def open_images(
     return _with_crops(image_set, crops) if crops else image_set
 
 
-def _content_hash(item: ImageLike) -> str:
+def content_hash(item: ImageLike) -> str:
+    """The hash of a file's bytes, or of the pixels in memory."""
     if isinstance(item, str | os.PathLike):
-        return check_image(Path(item)).hash
+        return digest(Path(item).read_bytes())
     return digest(np.asarray(item).tobytes())
 
 
+def _crops_in_memory(ids: Sequence[str], boxes: Boxes) -> Crops:
+    if len(boxes) != len(ids):
+        raise DataError(f"there are {len(ids)} images but {len(boxes)} `boxes`; give one for each image")
+    by_part = [box if isinstance(box, Mapping) else {"": box} for box in boxes]
+    if any(parts.keys() != by_part[0].keys() for parts in by_part):
+        raise DataError("`boxes` must name the same parts for every image")
+    corners = np.array([box for parts in by_part for box in parts.values()], float)
+    if corners.shape[1:] != (4,) or not (corners[:, 2:] > corners[:, :2]).all():
+        raise DataError("each of `boxes` must be x0, y0, x1, y1, with x0 < x1 and y0 < y1")
+    rows = Labels.of("`boxes`", [name for name in ids for _ in by_part[0]])
+    by_id = {name: {part: tuple(box) for part, box in parts.items()} for name, parts in zip(ids, by_part, strict=True)}
+    return Crops(rows, corners, sorted(by_part[0]), by_id)
+
+
 def images_in_memory(
-    items: Sequence[ImageLike], rendering: Rendering = AUTOMATIC, every_band: bool = False
+    items: Sequence[ImageLike], rendering: Rendering = AUTOMATIC, every_band: bool = False, boxes: Boxes | None = None
 ) -> ImageSet:
-    """A set of paths, Pillow images or arrays. Their ids are their places in the list, from 0."""
+    """A set of paths, Pillow images or arrays, with any boxes to crop. Ids are places in the list, from 0."""
     ids = [str(place) for place in range(len(items))]
-    hashes = dict(zip(ids, map(_content_hash, items), strict=True))
+    hashes = dict(zip(ids, map(content_hash, items), strict=True))
     rendering = rendering_for(items, rendering, every_band)
     members = members_of(items, pillow_only=rendering.own_peak)
     sizes = {name: checked_size(member, rendering) for name, member in zip(ids, members, strict=True)}
-    return ImageSet("the images", {}, hashes, sizes, None, ids, rendering, dict(zip(ids, items, strict=True)))
+    image_set = ImageSet("the images", {}, hashes, sizes, None, ids, rendering, dict(zip(ids, items, strict=True)))
+    return image_set if boxes is None else _with_crops(image_set, _crops_in_memory(ids, boxes))
 
 
 def fingerprints_of(paths: Mapping[str, Path]) -> np.ndarray:
