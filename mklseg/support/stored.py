@@ -13,7 +13,7 @@ T = TypeVar("T", bound=type)
 # A tag's first word names its family. Importing these modules defines all of that family's classes.
 _FAMILIES = {
     "features": ("mklseg.features.extractor", "mklseg.files.region_channels"),
-    "kernels": ("mklseg.kernels.channels",),
+    "kernels": ("mklseg.kernels.fitted",),
     "learning": ("mklseg.learning.model",),
     "detection": ("mklseg.recognition.detector",),
     "pixels": ("mklseg.recognition.pixels.parsing",),
