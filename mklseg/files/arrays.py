@@ -60,6 +60,8 @@ def _texts(values: np.ndarray) -> list[str]:
 def _ids(arrays: Arrays, member: str, count: int) -> list[str] | None:
     if member not in arrays:
         return None
+    if arrays[member].dtype == object:
+        raise DataError(f"its {member} are MATLAB objects, which only MATLAB reads; save cellstr({member})")
     if arrays[member].size != count:
         raise DataError(f"has {arrays[member].size} {member} for {count}; they must agree")
     return distinct([clean_id(text) for text in _texts(arrays[member])])

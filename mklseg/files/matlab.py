@@ -112,7 +112,8 @@ def read_matlab(path: str | os.PathLike[str]) -> dict[str, Any]:
     """A file's variables by name.
 
     A matrix, full or sparse, is an array of two or more axes. A cell array is a list in MATLAB's own order, a struct
-    is a dict, and a struct array a list of dicts. A row of characters is a string, and several are a list.
+    is a dict, and a struct array a list of dicts. A row of characters is a string, and several are a list. Objects,
+    such as tables and string arrays, are None.
     """
     with open(path, "rb") as file, about(path):
         return _variables(file)
