@@ -77,7 +77,7 @@ class Band:
 
 
 class OpenImage:
-    """An image whose pages are decoded when they are first needed. Only the latest few are kept."""
+    """An image whose pages are decoded when they are first needed. Only the latest is kept."""
 
     def __init__(self, decoder: Decoder) -> None:
         self.pages = decoder.pages

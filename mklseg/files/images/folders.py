@@ -10,7 +10,8 @@ from mklseg.support.messages import note
 _PARTS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "validate", "dev"), "val"),
-    **dict.fromkeys(("test", "testing", "eval", "evaluation"), "test"),
+    **dict.fromkeys(("test", "testing"), "test"),
+    **dict.fromkeys(("eval", "evaluation"), "eval"),  # the test part, unless there is one
 }
 _PLAIN_NAMES = ("images", "image", "imgs", "img", "jpegimages")  # a folder of this name is no class
 
@@ -51,8 +52,9 @@ def _part_level(trails: list[list[str]]) -> int | None:
 
 def _refuse_mixture(trails: list[list[str]]) -> None:
     """Parts beside other folders would otherwise be taken for classes."""
-    with_classes = {trail[0] for trail in trails if len(trail) > 1}
-    if {"train", "test"} <= set(map(_part_of, with_classes)) or {"train", "val"} <= set(map(_part_of, with_classes)):
+    above_classes = {trail[0] for trail in trails if len(trail) > 1}
+    parts = set(map(_part_of, above_classes)) - {None}
+    if "train" in parts and len(parts) > 1:
         names = sorted({trail[0] if trail else "." for trail in trails})
         raise DataError(
             f"holds {some(names, 8)}, but parts must be one folder each for train, val and test, with nothing "
@@ -81,6 +83,8 @@ def folder_labels(ids: Sequence[str]) -> FolderLabels:
         parts = [""] * len(ids)
     else:
         parts = [_part_of(trail[level]) or "" for trail in trails]
+        evaluation = "val" if "test" in parts else "test"
+        parts = [evaluation if part == "eval" else part for part in parts]
         trails = [_below_part(trail, level) for trail in trails]
     if not any(trails):
         return FolderLabels(list(ids), None, None if level is None else parts)

@@ -48,10 +48,13 @@ def rendering_for(items: Sequence[ImageLike], rendering: Rendering = AUTOMATIC, 
 def as_views(
     item: ImageLike, rendering: Rendering, views: Sequence[View], side: int | None = None
 ) -> list[Image.Image]:
-    """Several of a settled rendering's views of an image, which is decoded once."""
+    """Several of a settled rendering's views of an image, which is decoded once. `side` is as for `as_image`."""
     with decoding(item, side, pillow_only=rendering.own_peak) as decoder:
         image = OpenImage(decoder)
-        return [painted(image, rendering, view) for view in views]
+        pictures = (painted(image, rendering, view) for view in views)
+        if side and len(views) > 1:  # all at full size might not fit in memory
+            return [picture.reduce(max(min(picture.size) // (3 * side), 1)) for picture in pictures]
+        return list(pictures)
 
 
 def as_image(item: ImageLike, rendering: Rendering = AUTOMATIC, side: int | None = None) -> Image.Image:

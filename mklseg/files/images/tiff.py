@@ -44,6 +44,8 @@ def _layout(page: Any) -> Page:
     if page.dtype is None or page.dtype.kind == "c":
         raise ValueError("its samples are complex, or of no known type")
     if page.photometric == PHOTOMETRIC.PALETTE:
+        if page.colormap is None:
+            raise ValueError("its palette is missing")
         return Page(size, page.samplesperpixel + 2, colour=True, alpha=page.samplesperpixel == 2)
     if len(page.extrasamples):
         alpha = page.extrasamples[-1] != EXTRASAMPLE.UNSPECIFIED and page.samplesperpixel > 1
@@ -65,7 +67,7 @@ def _displayed(values: np.ndarray, page: Any) -> np.ndarray:
         values = values.astype(np.uint8) * np.uint8(255 // (2**bits - 1))
     if page.photometric == PHOTOMETRIC.MINISWHITE and "PhotometricInterpretation" in page.tags:
         white = 2 ** max(bits, 8) - 1 if values.dtype.kind == "u" else 0
-        values[..., 0] = white - values[..., 0]
+        values = np.dstack([white - values[..., 0], values[..., 1:]])
     return values
 
 

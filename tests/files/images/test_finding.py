@@ -29,6 +29,8 @@ def test_odd_names_are_ids_and_no_image_is_passed_over(tmp_path):
         ("Train/cat/1 valid/dog/2 test/cat/3", "cat dog cat", "train val test"),
         ("data/seg_train/seg_train/sea/1 data/seg_test/seg_test/ice/2", "sea ice", "train test"),
         ("train/train/1 train/bus/2 test/train/3 test/bus/4", "train bus train bus", "train train test test"),
+        ("train/a/1 eval/a/2 test/b/3", "a a b", "train val test"),
+        ("training/a/1 evaluation/b/2", "a b", "train test"),
         ("cat/train/1 cat/test/2 dog/train/3", "cat cat dog", "train test train"),
         ("train/images/1 val/images/2", None, "train val"),
         ("images/train/1 images/val/2", None, "train val"),
