@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from itertools import compress
 
 import numpy as np
 
@@ -79,7 +80,7 @@ def find(wanted: Sequence[str], offered: Sequence[str]) -> np.ndarray:
 def join(wanted: Sequence[str], offered: Sequence[str], source: str, numbered: bool = False) -> np.ndarray:
     """As `find`, but every id must be there. `source` names the offered rows, which are row numbers if `numbered`."""
     places = find(wanted, offered)
-    if absent := [wanted[row] for row in np.flatnonzero(places < 0)]:
+    if absent := list(compress(wanted, places < 0)):
         hint = "its rows count from 0" if numbered else f"its ids look like {some(offered[:1])}"
         raise DataError(f"{source} has no row for id {some(dict.fromkeys(absent))}; {hint}")
     return places

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
+from itertools import compress
 
 import numpy as np
 
@@ -24,7 +25,7 @@ def flag_matrix(columns: Mapping[str, Sequence[str]]) -> np.ndarray:
 
 def listed_labels(names: Sequence[str], flags: np.ndarray) -> list[str]:
     """For each row of `flags`, (rows, names), a cell that lists the names that it has."""
-    return [LIST_MARK.join(names[k] for k in np.flatnonzero(row)) for row in flags]
+    return [LIST_MARK.join(compress(names, row)) for row in flags]
 
 
 def _split(cell: str, mark: str | None) -> list[str]:
