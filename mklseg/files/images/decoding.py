@@ -64,8 +64,11 @@ def _start_of(stream: IO[bytes], length: int) -> bytes:
 
 
 def _pillow_file(stream: IO[bytes]) -> Image.Image:
+    start = _start_of(stream, 8)
+    if start.startswith((b"\xff\xd8", b"\x89PNG")):
+        return Image.open(stream, formats=("JPEG", "PNG"))  # spares loading all of Pillow's plug-ins
     Image.init()
-    if _start_of(stream, 8).endswith(b"ftyp") and "HEIF" not in Image.OPEN:
+    if start.endswith(b"ftyp") and "HEIF" not in Image.OPEN:
         from pillow_heif import register_heif_opener
 
         register_heif_opener()
