@@ -1,10 +1,27 @@
-"""Tells a picture of edges from a picture of region numbers, and reads its strengths."""
+"""Pictures of numbers, and whether those are the strengths of edges or the names of regions."""
+
+from pathlib import Path
 
 import numpy as np
+from PIL import ImageOps
+
+from mklseg.files.images.decoding import opened
+from mklseg.files.masks.colours import packed
 
 _WIDEST_LINE = 3  # pixels
 _LEAST_SIDE = 16  # in a smaller picture, regions are as narrow as lines
 _MANY_LEVELS = 32
+
+
+def read_numbers(path: Path) -> np.ndarray:
+    """A picture as one number a pixel, (height, width): its grey level, its palette index, or its packed colour."""
+    with opened(path) as file:
+        image = ImageOps.exif_transpose(file)
+    if len(image.getbands()) == 1:
+        return np.asarray(image).astype(np.float32 if image.mode == "F" else np.int32)
+    colours = np.asarray(image.convert("RGB"))
+    is_grey = (colours == colours[..., :1]).all()
+    return colours[..., 0].astype(np.int32) if is_grey else packed(colours)
 
 
 def _solid_share(values: np.ndarray, drawn: np.ndarray) -> float:

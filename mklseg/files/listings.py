@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mklseg.files.segmentations import MASKS
+from mklseg.files.masks.finding import MASK_SUFFIXES
 from mklseg.files.stamps import Stamp, read_stamp
 from mklseg.files.tables.labels import Labels, read_labels
 from mklseg.files.text import format_table
@@ -19,7 +19,7 @@ from mklseg.support.errors import DataError, about, some
 from mklseg.support.threads import each
 
 _DRAWINGS = (".overlay", ".contours", ".eigenvectors", ".dendrogram", ".confidence", ".instances", ".objects")
-_TRUTHS = (".mat", *MASKS, ".jpg", ".jpeg")
+_TRUTHS = (".mat", *MASK_SUFFIXES)
 _CHOSE = re.compile(r"mklseg chose (\d+) images")
 
 

@@ -3,29 +3,27 @@
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
 from mklseg.files.archive import Archive, read_archive, write_archive
-from mklseg.files.edge_maps import edge_strengths, shows_edges
-from mklseg.files.images.decoding import opened
+from mklseg.files.edge_maps import edge_strengths, read_numbers, shows_edges
+from mklseg.files.masks.finding import LOSSLESS, companion
 from mklseg.files.matlab import read_matlab
 from mklseg.files.outputs import write_png
+from mklseg.files.stamps import Stamp
 from mklseg.grouping.contours import Weights
 from mklseg.grouping.trees import RegionTree, resized
 from mklseg.metrics.boundaries import thinned
 from mklseg.metrics.regions import Result, Truth, boundary_of
+from mklseg.rows.ids import without_extension
 from mklseg.support.errors import DataError
 from mklseg.support.shipped import SHIPPED
 
-if TYPE_CHECKING:
-    from mklseg.files.stamps import Stamp
-
 CONTOURS = SHIPPED / "models/contours.npz"
-MASKS = (".png", ".bmp", ".tif", ".tiff", ".gif", ".pgm", ".ppm")
-RESULTS = (".npz", ".npy", ".mat", *MASKS)
+RESULTS = (".npz", ".npy", ".mat", *LOSSLESS)
 Meaning = Literal["regions", "edges"] | None  # of a picture's values; None leaves it to their look
 
 
@@ -43,28 +41,6 @@ def seen_by_contours(hashes: Mapping[str, str]) -> list[str]:
         "yes" if trained.get(content) == Path(name).name else "copy" if content in trained else "no"
         for name, content in hashes.items()
     ]
-
-
-def companion(folder: Path, name: str, suffixes: tuple[str, ...], what: str) -> Path:
-    """The file for the id `name`, with its extension replaced."""
-    stem = folder / Path(name).with_suffix("")
-    for suffix in (*suffixes, *map(str.upper, suffixes)):
-        path = Path(f"{stem}{suffix}")
-        if path.is_file():
-            return path
-    raise DataError(f"{folder}: has no {what} for {name!r}; we looked for {stem}{suffixes[0]} and the like")
-
-
-def read_numbers(path: Path) -> np.ndarray:
-    """A picture as one number a pixel, (height, width): its grey level, its palette index, or its packed colour."""
-    with opened(path) as file:
-        image = ImageOps.exif_transpose(file)
-    if len(image.getbands()) == 1:
-        return np.asarray(image).astype(np.float32 if image.mode == "F" else np.int32)
-    red, green, blue = np.moveaxis(np.asarray(image.convert("RGB")).astype(np.int32), -1, 0)
-    if (red == green).all() and (red == blue).all():
-        return red
-    return red << 16 | green << 8 | blue
 
 
 def _means_edges(values: np.ndarray, meaning: Meaning) -> bool:
@@ -98,9 +74,9 @@ def _matlab_truth(path: Path) -> Truth:
 
 def read_truth(folder: Path, name: str, meaning: Meaning = None) -> Truth:
     """BSDS's `groundTruth` in a .mat file, one picture of regions or outlines, or a folder with one an annotator."""
-    annotators = folder / Path(name).with_suffix("")
-    paths = sorted(path for path in annotators.glob("[!.]*") if path.suffix.lower() in MASKS)
-    paths = paths or [companion(folder, name, (".mat", *MASKS), "truth")]
+    annotators = folder / without_extension(name)
+    paths = sorted(path for path in annotators.glob("[!.]*") if path.suffix.lower() in LOSSLESS)
+    paths = paths or [companion(folder, name, (".mat", *LOSSLESS), "truth")]
     if paths[0].suffix.lower() == ".mat":
         return _matlab_truth(paths[0])
     return _pictured_truth(paths, meaning)
@@ -108,7 +84,7 @@ def read_truth(folder: Path, name: str, meaning: Meaning = None) -> Truth:
 
 def _result_arrays(path: Path) -> list[np.ndarray]:
     """The arrays under one of the usual names, or else all that the file has."""
-    if path.suffix.lower() in MASKS:
+    if path.suffix.lower() in LOSSLESS:
         return [read_numbers(path)]
     variables = read_matlab(path) if path.suffix.lower() == ".mat" else read_archive(str(path)).arrays
     usual = [key for key in ("ucm", "ucm2", "segs") if key in variables]
@@ -149,7 +125,7 @@ def read_result(path: Path, shape: tuple[int, ...], meaning: Meaning = None) -> 
     return arrays
 
 
-def write_regions(path: Path, labels: np.ndarray, size: tuple[int, int], stamp: "Stamp | None" = None) -> None:
+def write_regions(path: Path, labels: np.ndarray, size: tuple[int, int], stamp: Stamp | None = None) -> None:
     """A 16-bit PNG of this width and height, with regions numbered from 1."""
     if labels.max() >= 2**16 - 1:
         raise DataError(f"{path}: {labels.max() + 1} regions do not fit 16 bits; ask for fewer")
@@ -157,7 +133,7 @@ def write_regions(path: Path, labels: np.ndarray, size: tuple[int, int], stamp: 
     write_png(path, Image.fromarray(numbers), stamp.texts() if stamp else {})
 
 
-def write_hierarchy(path: Path, tree: RegionTree, size: tuple[int, int], stamp: "Stamp | None" = None) -> None:
+def write_hierarchy(path: Path, tree: RegionTree, size: tuple[int, int], stamp: Stamp | None = None) -> None:
     """The contour map at this width and height, and the tree behind it at the size that it was found at."""
     width, height = size
     with write_archive(str(path), "hierarchy", stamp.texts() if stamp else {}, compress=True) as writer:

@@ -3,6 +3,7 @@
 import base64
 import io
 import re
+import textwrap
 from pathlib import Path
 
 from PIL import Image
@@ -40,7 +41,14 @@ def _markdown(text: str) -> str:
 
 
 def _latex(text: str) -> str:
-    return " ".join(text.splitlines()).translate(str.maketrans(_LATEX))
+    escaped = " ".join(text.splitlines()).translate(str.maketrans(_LATEX))
+    return re.sub(r"(?<!\S)-(?=\d)", "$-$", escaped)
+
+
+def _latex_heading(text: str) -> str:
+    """A long heading takes two or more lines, so that the table fits the page."""
+    lines = [_latex(line) for line in textwrap.wrap(text, 12, break_long_words=False)]
+    return r"\shortstack[r]{" + r"\\".join(lines) + "}" if len(lines) > 1 else "".join(lines)
 
 
 def _rendered(template: str, report: Report, **settings: object) -> str:
@@ -58,6 +66,7 @@ def _rendered(template: str, report: Report, **settings: object) -> str:
         "svg": lambda content: _data_address(content, "svg+xml"),
         "markdown": _markdown,
         "latex": _latex,
+        "latex_heading": _latex_heading,
     }
     return environment.get_template(template).render(report=report, **settings)
 

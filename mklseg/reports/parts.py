@@ -61,7 +61,7 @@ class Picture:
 
 @dataclass(frozen=True)
 class Gallery:
-    """Pictures, of the `size` small, medium or wide. The `legend` has a CSS colour for each name."""
+    """Pictures, of the `size` small, medium or wide. The `legend` has a CSS background for each name."""
 
     kind: ClassVar[str] = "gallery"
     title: str

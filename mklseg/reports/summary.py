@@ -87,7 +87,8 @@ def mean_interval(evaluations: Sequence[Evaluation], key: str) -> tuple[float, f
         return evaluations[0].interval if key == evaluations[0].metric else (math.nan, math.nan)
     values = [evaluation.figures[key] for evaluation in evaluations]
     ratio = _test_to_train(evaluations)
-    margin = student_bound(len(values) - 1) * corrected_error(values, ratio)
+    # Beyond 1, the correction mostly stands for the test rows, and they are allowed for below.
+    margin = student_bound(len(values) - 1) * corrected_error(values, min(ratio, 1))
 
     # One test set's share of all the rows that were ever tested.
     share = max(1 / _distinct_tests(evaluations), ratio / (1 + ratio))
@@ -114,7 +115,7 @@ def _clustered(sizes: dict[str, int], tolerance: float) -> dict[str, int]:
 def _sizes(runs: Sequence[Run]) -> tuple[dict[str, int], str]:
     """Each split's size, and what it measures. The folds of one cross-validation count as one size, even or not."""
     if all(run.size for run in runs):
-        return {run.split: run.size or 0 for run in runs}, "training size"
+        return {run.split: run.size or 0 for run in runs}, "to train"
     splits = {run.split: run.evaluation for run in runs}
     tested = {split: split_rows(evaluation) for split, evaluation in splits.items()}
     noun = runs[0].evaluation.noun
@@ -188,9 +189,14 @@ class Summary:
         """What a report shows in detail: the method `default`, or else the first that is not the baseline."""
         return min(self.largest, key=lambda own: (own.method != "default", own.method == self.baseline == "average"))
 
+    @property
+    def at_largest(self) -> str:
+        """What a title adds if it shows only the largest of several sizes."""
+        return f" ({self.main.size} {self.size_title})" if self.has_sizes else ""
+
     def name(self, estimate: Estimate) -> str:
         """The method, with its size if there are several."""
-        return f"{estimate.method}, {self.size_title} {estimate.size}" if self.has_sizes else estimate.method
+        return f"{estimate.method} ({estimate.size} {self.size_title})" if self.has_sizes else estimate.method
 
     def table(self, estimates: Sequence[Estimate]) -> Rows:
         """A row for each of these estimates. Columns that none of them fills are left out."""

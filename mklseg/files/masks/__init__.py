@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from mklseg.files.images.loading import opened
-from mklseg.files.segmentations import MASKS, companion
+from mklseg.files.masks.finding import MASK_SUFFIXES, companion
 from mklseg.files.tables.labels import read_labels
 from mklseg.support.errors import DataError, some
 from mklseg.support.threads import each
@@ -22,7 +22,7 @@ def _named(colour: int) -> str:
 
 
 def mask_path(folder: str, name: str) -> Path:
-    return companion(Path(folder), name, (*MASKS, ".jpg", ".jpeg"), "mask")
+    return companion(Path(folder), name, MASK_SUFFIXES, "mask")
 
 
 def _colours(path: Path, size: tuple[int, int] | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

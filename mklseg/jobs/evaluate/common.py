@@ -11,6 +11,7 @@ from mklseg.files.seen import seen_marks
 from mklseg.files.tables.labels import Labels, read_labels, read_list
 from mklseg.metrics.uncertainty import jackknife_error, rate_interval, student_bound
 from mklseg.reports.evaluation import METRICS, Evaluation
+from mklseg.rows.ids import without_extension
 from mklseg.rows.join import find
 from mklseg.support.errors import DataError, OptionError, about, some
 from mklseg.support.hashes import digest
@@ -147,6 +148,7 @@ def with_interval(
         interval = rate_interval(score, margin, count)
     else:
         interval = (max(score - margin, 0), score + margin)
-    rows = [f"{name}\t{truth}" for name, truth in zip(ids, truths, strict=False)] or ids
+    stems = [without_extension(name) for name in ids]  # a folder of results does not know the images' extensions
+    rows = [f"{stem}\t{truth}" for stem, truth in zip(stems, truths, strict=False)] or stems
     test_set = digest("\n".join(sorted(rows)).encode())
     return replace(evaluation, size=len(ids), units=count, test_set=test_set, standard_error=error, interval=interval)

@@ -6,10 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
+from mklseg.files.edge_maps import read_numbers
 from mklseg.files.listings import Listing, read_listing
 from mklseg.files.masks.classes import Classes
+from mklseg.files.masks.finding import MASK_SUFFIXES
 from mklseg.files.masks.sets import MaskSet, open_masks
-from mklseg.files.segmentations import MASKS, read_numbers
 from mklseg.files.streams import check_output
 from mklseg.jobs.evaluate.common import Scoring, evenly_spread, groups_of, screen, with_interval
 from mklseg.metrics.pixels import (
@@ -35,14 +36,6 @@ class MaskPair:
     confidence: np.ndarray | None = None
 
 
-def _object_class(names: Sequence[str], palette: np.ndarray) -> int:
-    """Of two classes, the one that is not the background, by its name or by its being black."""
-    is_background = [name.casefold() == "background" for name in names]
-    if not any(is_background):
-        is_background = [not colour.any() for colour in palette]
-    return 0 if is_background[1] else 1
-
-
 def _mean_iou(areas: np.ndarray) -> float:
     return area_scores(areas).mean_iou if areas[1].any() else np.nan
 
@@ -55,22 +48,19 @@ def _examples(ids: Sequence[str], areas: np.ndarray, read: Callable[[int], MaskP
     for image in evenly_spread(order):
         pair = read(image)
         maps = {"true": pair.truth, "found": pair.predicted}
-        packed = {key: packed_map(preview(classes).astype(int) + 1) for key, classes in maps.items()}
+        packed = {key: packed_map(preview(numbers).astype(int) + 1) for key, numbers in maps.items()}
         examples.append({"id": ids[image], "mean_iou": float(overlaps[image])} | packed)
     return examples
 
 
 def score_masks(
     ids: Sequence[str],
-    names: Sequence[str],
-    palette: np.ndarray,
+    classes: Classes,
     read: Callable[[int], MaskPair],
     groups: Sequence[str] | None = None,
 ) -> Evaluation:
-    """Score the masks that `read` gives for each place in `ids`; it is called twice for a few of them.
-
-    The classes have these `names`, and the colours in `palette`, (classes, 3).
-    """
+    """Score the masks that `read` gives for each place in `ids`; it is called twice for a few of them."""
+    names = classes.names
     count = len(names)
 
     def tally(image: int) -> tuple[np.ndarray, np.ndarray]:
@@ -103,14 +93,14 @@ def score_masks(
     }
     details: Json = {}
     if count == 2:
-        thing = _object_class(names, palette)
+        thing = 0 if classes.background == 1 else 1
         figures |= {"object_iou": float(scores.iou[thing]), "object_dice": float(scores.dice[thing])}
         details["object"] = names[thing]
     details["per_class"] = {
         names[number]: {key: float(column[number]) for key, column in columns.items()} | {"pixels": int(sizes[number])}
         for number in np.flatnonzero(sizes).tolist()
     }
-    details["colours"] = dict(zip(names, palette.tolist(), strict=True))
+    details["colours"] = dict(zip(names, classes.palette.tolist(), strict=True))
     details["examples"] = _examples(ids, areas, read)
     evaluation = Evaluation("pixels", figures, details)
     return with_interval(evaluation, ids, groups, lambda kept: _mean_iou(areas[kept].sum(0)))
@@ -127,7 +117,7 @@ def evaluate_pixels(scoring: Scoring, class_file: str | None = None, output: str
     The classes come from `class_file`, or else from the results' model, or else from the truth's colours.
     """
     only = scoring.read_only()
-    listing = read_listing(scoring.predictions, MASKS, scoring.truth, only)
+    listing = read_listing(scoring.predictions, MASK_SUFFIXES, scoring.truth, only)
     screening = screen(listing.rows.ids, listing.rows, only, scoring.allow_seen)
     masks = open_masks(scoring.truth, listing.rows.ids)
     check_output(output, [class_file, *masks.paths, *listing.paths])
@@ -145,7 +135,7 @@ def evaluate_pixels(scoring: Scoring, class_file: str | None = None, output: str
         predicted = read_result(ids[image], (width, height))
         return MaskPair(truth, predicted, _confidence(listing.confidence(image), truth.shape))
 
-    return screening.recorded(score_masks(ids, classes.names, classes.palette, read, groups_of(ids, only)))
+    return screening.recorded(score_masks(ids, classes, read, groups_of(ids, only)))
 
 
 def _confidence(path: Path | None, shape: tuple[int, ...]) -> np.ndarray | None:

@@ -95,7 +95,9 @@ def _class_by_method(focus: Focus, key: str) -> Table:
     values = [[column.get(name, {}).get(key, math.nan) for column in columns] for name in names]
     rows = [[name, *map(metric.number, own)] for name, own in zip(names, values, strict=True)]
     header = ["", *(estimate.method for estimate in estimates)]
-    return Table(f"{metric.heading} by class and method", [header, *rows], focus.over_splits("Over {} splits."), values)
+    best = [[float(value == max(own)) for value in own] for own in values]
+    title = f"{metric.heading} by class and method{focus.summary.at_largest}"
+    return Table(title, [header, *rows], focus.over_splits("Over {} splits."), best)
 
 
 def by_class(focus: Focus, key: str, note: str) -> Iterator[Part]:

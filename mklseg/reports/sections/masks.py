@@ -11,20 +11,8 @@ from mklseg.reports.sections.common import Focus, Images, by_class, precision_re
 
 _OPACITY = 0.65
 _LINE_COLOUR = (255, 225, 0)
-_NO_CLASS = (255, 255, 255)
-_LEAST_CONTRAST = 40  # between two classes' colours, in their most different band
+_STRIPES = "repeating-linear-gradient(135deg, white 0 2px, black 2px 4px)"  # for pixels of no class
 Paint = Callable[[np.ndarray, np.ndarray], np.ndarray]  # from a photograph and a map, both of one size
-
-
-def _distinct_colours(colours: np.ndarray) -> np.ndarray:
-    """The classes' own colours, (classes, 3), unless two of them look alike, as class numbers do."""
-    contrasts = np.abs(colours[:, None] - colours).max(2)[np.triu_indices(len(colours), 1)]
-    if contrasts.min(initial=255) >= _LEAST_CONTRAST / 2 and np.median(np.append(contrasts, 255)) >= _LEAST_CONTRAST:
-        return colours
-    hues = np.arange(len(colours)) * 0.618 % 1  # golden steps keep neighbours apart
-    wheel = np.column_stack([255 * hues, np.full((len(colours), 2), (215, 245))]).astype(np.uint8)
-    spread = np.asarray(Image.frombytes("HSV", (len(colours), 1), wheel.tobytes()).convert("RGB"))[0]
-    return np.where(colours.any(1, keepdims=True), spread, 0)
 
 
 def _side_by_side(example: Json, images: Images, paint: Paint, caption: str) -> Picture:
@@ -54,17 +42,19 @@ def pixels(focus: Focus) -> Iterator[Part]:
     if not examples:
         return
     named = focus.first.details["colours"]
-    palette = np.vstack([_NO_CLASS, _distinct_colours(np.array(list(named.values())))])
+    palette = np.array([(0, 0, 0), *named.values()])
 
     def paint(ground: np.ndarray, classes: np.ndarray) -> np.ndarray:
-        return (1 - _OPACITY) * ground + _OPACITY * palette[classes]
+        tints = palette[classes]
+        tints[(classes == 0) & (np.indices(classes.shape).sum(0) % 8 < 4)] = 255
+        return (1 - _OPACITY) * ground + _OPACITY * tints
 
     def draw() -> list[Picture]:
         return [_side_by_side(own, focus.images, paint, f"mean IoU {100 * own['mean_iou']:.1f}%") for own in examples]
 
     shown = np.unique(np.concatenate([unpacked_map(own[key]).ravel() for own in examples for key in ("true", "found")]))
-    names = ["ignored", *named]
-    legend = {names[number]: "#" + bytes(palette[number].tolist()).hex() for number in shown}
+    swatches = [("ignored", _STRIPES), *((name, f"#{bytes(colour).hex()}") for name, colour in named.items())]
+    legend = dict(swatches[number] for number in shown)
     note = f"{_order(focus)} Test images at even steps from the best to the worst."
     yield Gallery(f"Masks: {focus.first_name}", draw, note, size="wide", legend=legend)
 

@@ -55,7 +55,7 @@ def classes(focus: Focus) -> Iterator[Part]:
             "The true class, then the predicted one.",
             ["id", "true", "predicted"],
             [[entry["id"], entry["true"], entry["predicted"]] for entry in mistakes],
-            "{} → {}",
+            "{}\n→ {}",
             focus.images,
         )
 
@@ -78,7 +78,7 @@ def values(focus: Focus) -> Iterator[Part]:
             "The true value, then the predicted one.",
             ["id", "true", "predicted"],
             [[entry["id"], f"{entry['true']:.4g}", f"{entry['predicted']:.4g}"] for entry in mistakes[:12]],
-            "{} → {}",
+            "{}\n→ {}",
             focus.images,
         )
 
@@ -96,13 +96,15 @@ class Suspect:
 def suspects(rows: Sequence[Suspect], images: Images) -> Part:
     """The first few of the rows, which come with the likeliest mistake first."""
     shown = rows[:_MOST_SUSPECTS]
-    note = "Models that did not train on these rows suggest another class, with this probability. "
-    note += f"The likeliest mistake comes first; these are {len(shown)} of {len(rows)}."
+    note = "The label, then the class that models suggest which did not train on the row, and its probability. "
+    note += "The likeliest mistake comes first."
+    if len(shown) < len(rows):
+        note += f" These are {len(shown)} of {len(rows)}."
     return captioned_rows(
         "Suspected wrong labels",
         note,
         ["id", "label", "suggestion", "probability"],
         [[row.id, row.label, row.suggestion, f"{row.probability:.2f}"] for row in shown],
-        "labelled {}\nlooks like {} ({})",
+        "{}\n→ {} ({})",
         images,
     )

@@ -57,7 +57,7 @@ def _learning_curves(summary: Summary) -> Chart:
         points.setdefault(estimate.method, []).append([estimate.size or 0, *scores])
     arrays = {method: np.array(own) for method, own in points.items()}
     return Chart(
-        "Learning curves" if summary.size_title.startswith("training") else "By test size",
+        "Learning curves" if "train" in summary.size_title else "By test size",
         lambda: figures.learning_curves(arrays, summary.size_title, metric.heading),
         "Means over the splits of each size, with their 95% intervals as bands.",
     )
@@ -65,21 +65,23 @@ def _learning_curves(summary: Summary) -> Chart:
 
 def _split_by_split(summary: Summary) -> Chart:
     metric = METRICS[summary.metric]
-    values = {summary.name(own): [metric.factor * value for value in own.values.values()] for own in summary.largest}
+    values = {own.method: [metric.factor * value for value in own.values.values()] for own in summary.largest}
     intervals = [[metric.factor * end for end in own.interval] for own in summary.largest]
     note = "A dot for each split, a bar at the mean, and a band for its 95% interval."
-    return Chart("Split by split", lambda: figures.strips(values, intervals, metric.heading), note)
+    return Chart(f"Split by split{summary.at_largest}", lambda: figures.strips(values, intervals, metric.heading), note)
 
 
 def _all_figures(focus: Focus) -> Table:
     estimates = [own for own in focus.summary.largest if "@" not in own.method] or focus.summary.largest
-    rows = [["", *map(focus.summary.name, estimates)]]
+    rows = [["", *(own.method for own in estimates)]]
     for key, metric in METRICS.items():
         columns = [[run.evaluation.figures.get(key, math.nan) for run in own.runs] for own in estimates]
         cells = [Spread.of(values).text(metric) for values in columns]
         if any(cells) and not tables.repeats_headline(focus.evaluation, key):
             rows.append([metric.heading, *cells])
-    return Table("All figures", rows, focus.over_splits("Mean ± standard deviation over {} splits."))
+    return Table(
+        f"All figures{focus.summary.at_largest}", rows, focus.over_splits("Mean ± standard deviation over {} splits.")
+    )
 
 
 def scores(focus: Focus) -> Iterator[Part]:
