@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 Json = dict[str, Any]
 _PREVIEW_SIDE = 400
@@ -178,6 +177,8 @@ def preview(values: np.ndarray) -> np.ndarray:
 
 def packed_map(values: np.ndarray) -> str:
     """An 8-bit map as text, so that an evaluation keeps its examples when the results are moved or replaced."""
+    from PIL import Image
+
     buffer = io.BytesIO()
     Image.fromarray(values.astype(np.uint8)).save(buffer, "PNG")
     return base64.b64encode(buffer.getvalue()).decode()
@@ -185,4 +186,6 @@ def packed_map(values: np.ndarray) -> str:
 
 def unpacked_map(text: str) -> np.ndarray:
     """The reverse of `packed_map`."""
+    from PIL import Image
+
     return np.asarray(Image.open(io.BytesIO(base64.b64decode(text)), formats=["PNG"]))
