@@ -112,6 +112,15 @@ def _clustered(sizes: dict[str, int], tolerance: float) -> dict[str, int]:
     return {split: statistics.median_low(sizes[own] for own in cluster) for cluster in clusters for split in cluster}
 
 
+def _are_folds(trained: list[int], tested: list[int]) -> bool:
+    """Whether the splits, in order, make whole rounds of cross-validation with three or more folds."""
+    total = trained[0] + tested[0]
+    folds = round(len(tested) * total / sum(tested))
+    if folds < 3 or any(train + test != total for train, test in zip(trained, tested, strict=True)):
+        return False
+    return all(sum(tested[start : start + folds]) == total for start in range(0, len(tested), folds))
+
+
 def _sizes(runs: Sequence[Run]) -> tuple[dict[str, int], str]:
     """Each split's size, and what it measures. The folds of one cross-validation count as one size, even or not."""
     if all(run.size for run in runs):
@@ -122,7 +131,7 @@ def _sizes(runs: Sequence[Run]) -> tuple[dict[str, int], str]:
     if not knows_training_size(list(splits.values())):
         return _clustered(tested, _TEST_TOLERANCE), f"test {noun}"
     trained = {split: evaluation.training_rows or 0 for split, evaluation in splits.items()}
-    if all(trained[split] + tested[split] == sum(tested.values()) for split in splits) and len(splits) > 2:
+    if _are_folds(list(trained.values()), list(tested.values())):
         return dict.fromkeys(splits, 0), ""
     return _clustered(trained, _TRAINING_TOLERANCE), f"training {noun}"
 

@@ -54,9 +54,9 @@ def test_splits_of_different_sizes_stay_apart(run, size):
 
 
 def test_uneven_folds_are_one_experiment(run):
-    for fold, rows in enumerate((10, 30, 60)):
+    for fold, rows in enumerate((10, 30, 60, 50, 45, 5)):
         write(f"r/{fold}/default.json", 0.5, rows=rows, training_rows=100 - rows)
-    assert run.json("evaluate summary r")["methods"]["default"]["splits"] == 3
+    assert run.json("evaluate summary r")["methods"]["default"]["splits"] == 6
 
 
 def test_methods_on_other_test_rows_are_not_compared(run):
