@@ -150,14 +150,16 @@ class Evaluation:
         rest = dict(content)
         rest.pop("metric", None)
         kind = rest.pop("kind", "")
-        size = rest.pop(_noun(kind), 0)
+        size = int(rest.pop(_noun(kind), 0))
         figures = {key: _number(rest.pop(key)) for key in METRICS if key in rest}
         facts = {name: rest.pop(name) for name in _FACTS if name in rest}
+        facts |= {name: int(facts[name]) for name in _COUNTS if facts.get(name) is not None}
         facts["standard_error"] = _number(facts.get("standard_error"))
         facts["interval"] = tuple(map(_number, facts.get("interval") or (None, None)))
         return cls(kind, figures, rest, size, **facts)
 
 
+_COUNTS = ("units", "seen", "copies", "copies_left_out", "training_rows")
 _FACTS = [entry.name for entry in fields(Evaluation) if entry.name not in ("kind", "figures", "details", "size")]
 
 

@@ -110,7 +110,7 @@ def _runs(contents: dict[str, Json], models: Sequence[Description]) -> list[Run]
             raise DataError(f"{name}: is a second result for {method!r} on one split; give each once")
         try:
             evaluation = Evaluation.from_json(content)
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, OverflowError):
             raise DataError(f"{name}: has a figure that is not a number; write it again") from None
         evaluation = replace(evaluation, training_rows=evaluation.training_rows or training_rows.get(split))
         runs[key] = Run(method, split, evaluation)

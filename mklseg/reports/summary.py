@@ -279,8 +279,8 @@ def summarise(
     """
     metric = metric or runs[0].evaluation.metric
     for run in runs:
-        if math.isnan(run.evaluation.figures.get(metric, math.nan)):
-            defined = [key for key, value in run.evaluation.figures.items() if not math.isnan(value)]
+        if not math.isfinite(run.evaluation.figures.get(metric, math.nan)):
+            defined = [key for key, value in run.evaluation.figures.items() if math.isfinite(value)]
             raise DataError(
                 f"{run.method!r} has no figure {metric!r} on split {run.split!r}; it has {some(defined, 8)}"
             )

@@ -8,7 +8,7 @@ from PIL import Image
 from scipy.io import savemat
 from scipy.ndimage import gaussian_filter
 
-from mklseg.files.masks import read_classes
+from mklseg.files.masks.classes import Classes, Entry
 from mklseg.files.outputs import write_png
 from mklseg.files.stamps import Stamp
 from mklseg.metrics.boundaries import thinned
@@ -154,8 +154,7 @@ def test_soft_edges_and_blank_pictures_are_edge_maps(run, regions):
 @pytest.fixture
 def labelled(run):
     """Writes masks as a model would, whose training ignored white."""
-    run.write("classes.tsv", "label r g b ignore", [("a", 0, 0, 0, 0), ("b", 200, 0, 0, 0), ("void", 255, 255, 255, 1)])
-    classes = read_classes("classes.tsv")
+    classes = Classes((Entry("a", 0), Entry("b", 0xC80000), Entry("void", 0xFFFFFF, ignored=True)))
     colours = np.array([(0, 0, 0), (200, 0, 0), (255, 255, 255)], np.uint8)
 
     def write(name, seen="no", model="one"):

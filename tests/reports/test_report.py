@@ -32,7 +32,7 @@ def results(run, album):
     run("features photos -c fast -o f.npz")
     for split in ("r/01", "r/02"):
         for method, options in (("average", "--combine average"), ("default", "--weights per-class")):
-            run(f"train-mkl f.npz --labels {split}/train.tsv -C 10 {options} -o m.npz")
+            run(f"train-mkl f.npz --labels {split}/train.tsv --target label -C 10 {options} -o m.npz")
             run(f"classify f.npz --model m.npz --only {split}/test.tsv -o p.tsv")
             run(f"evaluate classes p.tsv --truth {split}/test.tsv --json -o {split}/{method}.json")
         run(f"inspect m.npz --json -o {split}/default.weights")

@@ -16,6 +16,7 @@ from mklseg.metrics.masks import MaskCounts, mask_counts, mask_scores
 from mklseg.metrics.poses import Poses, pose_scores
 from mklseg.reports.evaluation import Evaluation, Json
 from mklseg.support.errors import DataError, OptionError, lookup, some
+from mklseg.support.messages import note
 from mklseg.support.threads import each
 
 _EXAMPLES = 12
@@ -196,7 +197,7 @@ def _mask_figures(
 ) -> dict[str, float]:
     objects = np.bincount(truth.images, minlength=len(ids))
     detections = rows_by_number(found.images, len(ids))
-    true_masks = open_masks(folder, [ids[image] for image in np.flatnonzero(objects)])
+    true_masks = open_masks(folder, [ids[image] for image in np.flatnonzero(objects).tolist()])
 
     def count(image: int) -> MaskCounts:
         rows = detections[image]
@@ -242,6 +243,8 @@ def evaluate_boxes(
     truth = theirs.boxes(classes)
     if truth.ignored.all() or (detected and detected.isdisjoint(theirs.column("label"))):
         raise DataError(f"{wanted.name}: has no box of the detected classes, {some(sorted(detected))}")
+    if others := sorted(detected.difference(theirs.column("label"))):
+        note(f"the test has no box of the detected classes {some(others)}, so they have no AP")
 
     scores = detection_scores(found, truth, len(ids), rule.matching)
     evaluation = _evaluation(ids, classes, found, truth, scores, rule, groups_of(true_ids, wanted))
