@@ -10,10 +10,11 @@ import numpy as np
 from mklseg.files.archive import write_archive
 from mklseg.files.config import config_path, plain, read_config
 from mklseg.files.shards import WHOLE, Shard
-from mklseg.files.sources import Source, channel_meta, configured, joined, read_sources, write_channel, write_rows
+from mklseg.files.sources import Source, channel_meta, read_sources, write_channel, write_rows
 from mklseg.files.streams import check_output, is_stream
 from mklseg.files.tables.labels import read_list
 from mklseg.files.tables.roles import DETECT, Layout
+from mklseg.jobs.combining import configured, joined
 from mklseg.jobs.matching import Earlier, matched
 from mklseg.jobs.new_rows import FINISHED
 from mklseg.kernels.channels import Channel, Features, features_among, measured

@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from mklseg.files.sources import Source, joined, read_sources
+from mklseg.files.sources import Source, read_sources
 from mklseg.files.streams import check_output, writing
 from mklseg.files.tables.labels import Labels, read_labels
 from mklseg.files.tables.libsvm import feature_line, kernel_line
 from mklseg.files.tables.roles import DETECT, Layout
+from mklseg.jobs.combining import joined
 from mklseg.jobs.targets import value_column
 from mklseg.support.errors import DataError, OptionError, some
 from mklseg.support.messages import note

@@ -11,12 +11,13 @@ from mklseg.files.archive import Archive
 from mklseg.files.images.finding import is_images
 from mklseg.files.models import Lineage, read_model
 from mklseg.files.seen import SeenColumn, seen_column
-from mklseg.files.sources import Foreign, Source, named_apart, read_sources
+from mklseg.files.sources import Foreign, Source, read_sources
 from mklseg.files.streams import check_output, write_text
 from mklseg.files.tables import tags
 from mklseg.files.tables.labels import Labels, read_list
 from mklseg.files.tables.roles import DETECT, Layout
 from mklseg.files.text import format_table
+from mklseg.jobs.combining import named_apart
 from mklseg.jobs.new_rows import new_rows
 from mklseg.learning.model import Model
 from mklseg.rows.seen import Contents

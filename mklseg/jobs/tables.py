@@ -7,10 +7,11 @@ import numpy as np
 from mklseg.files.archive import write_archive
 from mklseg.files.config import config_path, read_config
 from mklseg.files.shards import WHOLE, Shard
-from mklseg.files.sources import channel_meta, configured, joined, read_sources, write_channel, write_rows
+from mklseg.files.sources import channel_meta, read_sources, write_channel, write_rows
 from mklseg.files.streams import check_output
 from mklseg.files.tables.labels import read_list
 from mklseg.files.tables.roles import DETECT, Layout
+from mklseg.jobs.combining import configured, joined
 from mklseg.support.errors import DataError
 from mklseg.support.messages import note
 

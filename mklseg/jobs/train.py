@@ -10,10 +10,11 @@ import numpy as np
 from mklseg.files.config import Config, config_path, read_config
 from mklseg.files.models import Lineage, write_model
 from mklseg.files.shards import WHOLE, Shard
-from mklseg.files.sources import Source, configured, named_apart, read_sources
+from mklseg.files.sources import Source, read_sources
 from mklseg.files.streams import check_output
 from mklseg.files.tables.labels import Labels, read_labels
 from mklseg.files.tables.roles import Layout
+from mklseg.jobs.combining import configured, named_apart
 from mklseg.jobs.targets import target_of
 from mklseg.jobs.training_rows import TrainingRows, chosen_channels, lineage_of, training_rows, with_groups
 from mklseg.kernels.channels import Channel, features_among
