@@ -75,6 +75,12 @@ class Band:
     values: np.ndarray
     raster: Raster
 
+    def could_be_opacity(self) -> bool:
+        """Whether much of the band, zeros aside, holds one value. A measurement such as infrared varies more."""
+        values = self.values[:: len(self.values) // 256 + 1]
+        counts = np.unique(values[values > 0], return_counts=True)[1]
+        return self.raster.premultiplied or bool(counts.max(initial=0) >= counts.sum() / 4)
+
 
 class OpenImage:
     """An image whose pages are decoded when they are first needed. Only the latest is kept."""

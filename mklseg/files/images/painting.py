@@ -60,10 +60,12 @@ def _own_peak(bands: Sequence[Band]) -> Range:
 
 def _in_other_units(bands: Sequence[Band], ranges: Sequence[Range]) -> bool:
     """Whether the bands are fractions and the ranges are for counts, or the other way round."""
-    high = max(high for _, high in ranges)
+    if min(low for low, _ in ranges) < 0:
+        return False
+    white = max(high for _, high in ranges)
     if bands[0].values.dtype.kind != "f":
-        return high <= 1
-    return high >= 255 and all(np.fmax.reduce(band.values, None) <= 1 for band in bands)
+        return white <= 1
+    return white >= 255 and all(np.fmax.reduce(band.values, None) <= 1 for band in bands)
 
 
 def _ranges(bands: Sequence[Band], rendering: Rendering, view: View) -> Sequence[Range]:
@@ -110,6 +112,6 @@ def painted(image: OpenImage, rendering: Rendering, view: View) -> Image.Image:
     whole_page = [(number, sample % page.samples) for sample in range(3)]
     if isinstance(pixels, Image.Image) and places == whole_page:
         return _in_rgb(pixels)
-    has_opacity = page.alpha and not rendering.alpha_is_band
     *bands, last = image.bands([*places, (number, page.samples - 1)])
+    has_opacity = page.alpha and not rendering.alpha_is_band and last.could_be_opacity()
     return _picture(bands, _ranges(bands, rendering, view), last if has_opacity else None)

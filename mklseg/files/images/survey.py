@@ -56,12 +56,9 @@ def _sample(members: Sequence[Member], most: int) -> list[Member]:
 
 
 def _looks_like_data(member: Member) -> bool:
-    """Whether the sample that is marked as opacity varies as a measurement does. Real opacity is mostly 0 or full."""
+    """Whether the sample that is marked as opacity is none."""
     with suppress(UnreadableImage), decoding(member.item) as decoder:
-        band = OpenImage(decoder).band(0, member.pages[0].samples - 1)
-        values = band.values[:: len(band.values) // 256 + 1]
-        counts = np.unique(values[values > 0], return_counts=True)[1]
-        return not band.raster.premultiplied and bool(counts.max(initial=1) < counts.sum() / 4)
+        return not OpenImage(decoder).band(0, member.pages[0].samples - 1).could_be_opacity()
     return False
 
 

@@ -106,6 +106,7 @@ def test_opacity_is_told_from_infrared(tmp_path):
     tifffile.imwrite(tmp_path / "infrared.tif", np.dstack([COLOUR, RAMP]))
     found = views(tmp_path / "infrared.tif")
     assert error(found["rgb"], COLOUR) == error(found["band4"], RAMP) == 0
+    assert error(as_image(tmp_path / "infrared.tif", rendering_for([COLOUR])), COLOUR) == 0
     with pytest.raises(OptionError, match="--bands"):
         as_image(tmp_path / "infrared.tif")
     assert (

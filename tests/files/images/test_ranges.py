@@ -62,6 +62,15 @@ def test_small_bright_objects_and_one_bright_image_are_not_clipped():
     assert range_of(frames(0, 50, 30) + frames(0, 900, 1))[1] >= 880
 
 
+@pytest.mark.parametrize("dtype", [np.int16, np.float32])
+def test_values_below_zero(dtype):
+    images = frames(-900, -100, 1, dtype) + frames(-900, 900, 1, dtype)
+    for rendering in (rendering_for(images[:1]), rendering_for(images)):
+        low, high = rendering.views[0].ranges[0]
+        expected = np.clip((images[0] - low) / (high - low) * 255, 0, 255)
+        assert np.abs(np.asarray(as_image(images[0], rendering))[..., 0] - expected).max() < 0.51
+
+
 def test_a_weak_band_gets_its_own_range():
     image = np.dstack([frames(0, 50000)[0], frames(0, 400)[0], frames(0, 30000)[0]])
     assert np.ptp(np.asarray(as_image(image)), (0, 1)).min() > 100
