@@ -108,7 +108,7 @@ def _with_ids(labels: Labels, ids: str | None) -> Labels:
 
 def _row_a_label(labels: Labels) -> Labels:
     """Cells that list several labels, as repeated rows."""
-    if not any(tags.LIST_MARK in cell for cell in labels.columns.get("label", ())):
+    if tags.LIST_MARK not in (tags.likely_list(labels.columns.get("label", ())) or ""):
         return labels
     lists = [found or [""] for found in tags.split_lists(labels.columns["label"])]
     repeated = labels.take([row for row, found in enumerate(lists) for _ in found])

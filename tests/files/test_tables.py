@@ -144,6 +144,7 @@ def test_several_labels_in_any_form(run, saved, content):
 def test_lists_are_told_from_names_of_several_words():
     assert likely_list(["red round", "round red", "green long"]) == "round red"
     assert likely_list(["cat", "dog", "cat dog"]) == "cat dog"
+    assert likely_list(["a|b", "b|c"]) == "a|b" and likely_list(["a|b", "c"]) is None
     assert likely_list(["bear", "polar bear", "golden retriever", "labrador retriever", "tench, Tinca tinca"]) is None
 
 

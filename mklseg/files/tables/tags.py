@@ -1,6 +1,7 @@
 """Several labels a row: lists in a cell, and one-hot columns."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from itertools import compress
 
@@ -52,13 +53,16 @@ def likely_list(cells: Sequence[str]) -> str | None:
     lists = dict(zip(distinct, split_lists(distinct), strict=True))
     several = {cell: frozenset(labels) for cell, labels in lists.items() if len(set(labels)) > 1}
     alone = {labels[0] for labels in lists.values() if len(labels) == 1}
-    words = {label for labels in lists.values() for label in labels}
-    combine_freely = len(distinct) > len(words) and len({len(labels) for labels in lists.values()}) > 1
+    uses = Counter(label for labels in lists.values() for label in set(labels))
+    combine_freely = len(distinct) > len(uses) and len({len(labels) for labels in lists.values()}) > 1
     earlier = set()
     for cell, labels in several.items():
-        is_marked = _BRACKETED.fullmatch(cell) or LIST_MARK in cell or ";" in cell
         is_reordered = labels in earlier
-        if is_marked or is_reordered or combine_freely or labels <= alone or ("," in cell and labels & alone):
+        if _BRACKETED.fullmatch(cell) or is_reordered or combine_freely or labels <= alone:
+            return cell
+        # Names such as `pear, green` share a word with others too, so a comma needs more evidence than a bar.
+        recurs = any(uses[label] > 1 for label in labels)
+        if (recurs and (LIST_MARK in cell or ";" in cell)) or ("," in cell and labels & alone):
             return cell
         earlier.add(labels)
     return None
