@@ -10,6 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 from PIL import Image
 
+from mklseg.features.networks.dense import DenseMaps
 from mklseg.features.vocabulary import Vocabulary
 from mklseg.grouping.contours import Weights
 from mklseg.metrics.poses import Poses
@@ -37,6 +38,15 @@ class Stage(Protocol):
     def propose_after(self, image: Image.Image, count: int, previous: Detections) -> Detections:
         """The same for a frame of a video, given the detections in the frame before it."""
         return self.propose(image, count)
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether `propose` gives every likely box, whatever the count, with overlaps already suppressed."""
+        return False
+
+    def unrefined(self) -> "Stage":
+        """The stage without any refinement of its own, for `detect run --no-rescore`."""
+        return self
 
     @property
     def tracks(self) -> bool:
@@ -82,10 +92,11 @@ class Plan:
 
 @dataclass(frozen=True)
 class Tools:
-    """What comes ready-made: visual words for dense SIFT, and the weights of the contour network."""
+    """What comes ready-made: visual words for dense SIFT, the contour network, and any pretrained `network`."""
 
     words: Vocabulary
     contours: Weights
+    network: DenseMaps | None = None
 
 
 @dataclass(frozen=True)
@@ -101,10 +112,15 @@ class Task:
 
 @dataclass(frozen=True)
 class Trained:
-    """A stage, with its `candidates` in each training image if a second stage can follow."""
+    """A stage, with its `candidates` in each training image if a second stage can follow.
+
+    A stage whose scores are chances also gives `held_out`: what it finds in each training image when trained
+    without it.
+    """
 
     stage: Stage
     candidates: list[Detections] | None = None
+    held_out: list[Detections] | None = None
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,157 @@
+"""Pyramids of maps: a source's cells at several scales, cut to their main components and to a byte each."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from PIL import Image
+
+from mklseg.recognition.dense.sources import Source
+from mklseg.support.stored import stored
+from mklseg.support.threads import each
+
+UNIT = 20  # the bytes in a map that stand for a typical deviation
+
+_FLIPS = (Image.Transpose.FLIP_LEFT_RIGHT, Image.Transpose.TRANSPOSE)
+_FLIPPED_SAMPLES = 8
+_SAMPLED_CELLS = 16_000
+
+
+@dataclass(frozen=True)
+class Maps:
+    """An image's width and height, and each map's `levels`, finest first, as int8 (rows, columns, depth).
+
+    Every level covers the whole image exactly.
+    """
+
+    size: tuple[int, int]
+    levels: Mapping[str, list[np.ndarray]]
+
+
+@stored("detection.reduction", "axes offset flips")
+@dataclass(frozen=True)
+class Reduction:
+    """Projects cells on `axes`, (source's depth, depth).
+
+    `flips`, (2, depth, depth), is what mirroring the image, and transposing it, do to a projected cell.
+    """
+
+    axes: np.ndarray
+    offset: np.ndarray
+    flips: np.ndarray
+
+    def __call__(self, cells: np.ndarray) -> np.ndarray:
+        projected = cells.reshape(-1, cells.shape[2]) @ self.axes
+        projected -= self.offset
+        np.clip(np.rint(projected, out=projected), -127, 127, out=projected)
+        return projected.astype(np.int8).reshape(*cells.shape[:2], -1)
+
+
+@stored("detection.pyramid", "source cell steps fewest reductions")
+@dataclass(frozen=True)
+class Pyramid:
+    """A source's maps, which `reductions` names in order, with cells of `cell` pixels at the finest level.
+
+    Cells double in size every `steps` levels, while at least `fewest` of them span the image. With no steps there is
+    one level, which has at least so many.
+    """
+
+    source: Source
+    cell: float
+    steps: int
+    fewest: int
+    reductions: Mapping[str, Reduction]
+
+    def _images(self, image: Image.Image) -> Iterator[Image.Image]:
+        side = (image.width * image.height) ** 0.5
+        cell = self.cell if self.steps else min(self.cell, side / self.fewest)
+        made: list[Image.Image] = []
+        while not made or (self.steps and side / cell >= self.fewest):
+            larger = made[-self.steps] if 0 < self.steps <= len(made) else image
+            columns, rows = (max(round(length / cell), 1) for length in image.size)
+            size = (columns * self.source.pixels, rows * self.source.pixels)
+            made.append(larger.resize(size, Image.Resampling.BILINEAR))
+            yield made[-1]
+            cell *= 2 ** (1 / max(self.steps, 1))
+
+    def levels(self, image: Image.Image) -> dict[str, list[np.ndarray]]:
+        """Each map's levels."""
+        levels: dict[str, list[np.ndarray]] = {name: [] for name in self.reductions}
+        for resized in self._images(image):
+            for (name, reduce), cells in zip(self.reductions.items(), self.source(resized), strict=True):
+                levels[name].append(reduce(cells))
+        return levels
+
+
+def maps_of(image: Image.Image, pyramids: Sequence[Pyramid]) -> Maps:
+    """All the maps of an image."""
+    return Maps(image.size, {name: levels for pyramid in pyramids for name, levels in pyramid.levels(image).items()})
+
+
+def needed(pyramids: Sequence[Pyramid], names: Collection[str]) -> list[Pyramid]:
+    """The pyramids that make any of these maps."""
+    return [pyramid for pyramid in pyramids if not pyramid.reductions.keys().isdisjoint(names)]
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A square piece of a training image, and the `focus`, a box in shares of its side, where an object lies."""
+
+    image: Image.Image
+    focus: np.ndarray
+
+    def cells(self, cells: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Means of 2 × 2 cells, (count, depth). Half are from the object, so that its look keeps its components."""
+        places = rng.random((count, 2))
+        places[::2] = self.focus[:2] + places[::2] * (self.focus[2:] - self.focus[:2])
+        x, y = np.clip(places * len(cells) - 0.5, 0, len(cells) - 2).astype(int).T
+        return (cells[y, x] + cells[y + 1, x] + cells[y, x + 1] + cells[y + 1, x + 1]) / 4
+
+
+def _rotation(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """The orthogonal matrix that best takes these rows to those. Where they leave it open, it changes nothing."""
+    products = before.T.astype(float) @ after
+    products += np.eye(len(products)) * (1e-3 * np.abs(products).max() + 1e-9)
+    left, _, right = np.linalg.svd(products)
+    return left @ right
+
+
+def _axes(cells: np.ndarray, depth: int, whitening: float) -> np.ndarray:
+    variances, axes = np.linalg.eigh(np.cov(cells.T))
+    variances = np.maximum(variances[::-1][:depth], 0)
+    gains = (variances + 1e-3 * variances[0] + 1e-9) ** -whitening
+    variances *= gains**2
+    typical = (variances[0] * variances.mean()) ** 0.25 + 1e-6
+    return (axes[:, ::-1][:, :depth] * gains * UNIT / typical).astype(np.float32)
+
+
+def fit_reductions(
+    pyramid: Pyramid, depths: Mapping[str, int], whitening: float, samples: Sequence[Sample], rng: np.random.Generator
+) -> Pyramid:
+    """The pyramid with maps of these names and depths. Each component is divided by its variance to `whitening`.
+
+    What a flip does to a cell is measured on flipped samples. So any source can lend its maps to flipped training
+    boxes, without being run again.
+    """
+    plain = each(lambda sample: pyramid.source(sample.image), samples)
+    some = samples[:_FLIPPED_SAMPLES]
+    mirrored = each(lambda sample: [m[:, ::-1] for m in pyramid.source(sample.image.transpose(_FLIPS[0]))], some)
+    transposed = each(lambda sample: [m.swapaxes(0, 1) for m in pyramid.source(sample.image.transpose(_FLIPS[1]))], some)
+    seed = rng.integers(2**32)
+
+    def cells(maps: Sequence[list[np.ndarray]], place: int) -> np.ndarray:
+        """From the same spots in every call."""
+        spots = np.random.default_rng(seed)
+        count = _SAMPLED_CELLS // len(samples)
+        return np.vstack([sample.cells(own[place], count, spots) for sample, own in zip(samples, maps, strict=False)])
+
+    reductions = {}
+    for place, (name, depth) in enumerate(depths.items()):
+        before = cells(plain, place)
+        afters = [cells(mirrored, place), cells(transposed, place)]
+        everything = np.vstack([before, *afters])
+        mean = everything.mean(0)
+        axes = _axes(everything, depth, whitening)
+        flips = [_rotation((before[: len(after)] - mean) @ axes, (after - mean) @ axes) for after in afters]
+        reductions[name] = Reduction(axes, mean @ axes, np.array(flips, np.float32))
+    return replace(pyramid, reductions=reductions)

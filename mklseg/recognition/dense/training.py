@@ -1,0 +1,131 @@
+"""Trains the cascade. Each image is read and mapped once; every choice after that is made on held-out images."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mklseg.recognition.dense.calibration import fit_calibrator, fit_ranker
+from mklseg.recognition.dense.design import PROPOSING, REFINING, Resolution, fit_pyramids
+from mklseg.recognition.dense.maps import Pyramid, maps_of, needed
+from mklseg.recognition.dense.model import Cascade
+from mklseg.recognition.dense.proposals import anchors_for, choose_symmetry, train_proposer
+from mklseg.recognition.dense.refining import train_refiner
+from mklseg.recognition.dense.symmetry import SYMMETRIES
+from mklseg.recognition.dense.views import Course, View, objects_in
+from mklseg.recognition.examples import IGNORED, Example
+from mklseg.recognition.stages import Method, Task, Trained
+from mklseg.recognition.tiles import Tiling
+from mklseg.support.errors import DataError
+from mklseg.support.messages import progress
+from mklseg.support.resources import require
+from mklseg.support.threads import imap
+
+_FOLDS = 4
+_BYTES = 14  # that the maps and proposals of a tile's pixel take, at most
+_WORKSPACE = 1e9
+
+
+def _groups(examples: Sequence[Example]) -> np.ndarray:
+    names = [example.group or f"/{number}" for number, example in enumerate(examples)]
+    return np.unique(names, return_inverse=True)[1]
+
+
+def _class_counts(examples: Sequence[Example], class_count: int) -> np.ndarray:
+    """The objects of each class in each group, (groups, classes)."""
+    groups = _groups(examples)
+    counts = np.zeros((groups.max() + 1, class_count), int)
+    for group, example in zip(groups, examples, strict=True):
+        counts[group] += np.bincount(example.classes[example.classes != IGNORED], minlength=class_count)
+    return counts
+
+
+def _folds(examples: Sequence[Example], class_count: int, rng: np.random.Generator) -> np.ndarray:
+    """Each example's fold. Groups stay whole, and each goes where its classes are scarcest so far."""
+    counts = _class_counts(examples, class_count)
+    shares = counts / counts.sum(0)
+    fold_count = min(_FOLDS, np.count_nonzero(counts.sum(1)))
+    held = np.zeros((fold_count, class_count))
+    members = np.zeros(fold_count)
+    folds = np.zeros(len(counts), int)
+    order = rng.permutation(len(counts))
+    for group in order[np.argsort(-shares[order].max(1), kind="stable")]:
+        folds[group] = np.lexsort([members, held @ shares[group]])[0]
+        held[folds[group]] += shares[group]
+        members[folds[group]] += 1
+    return folds[_groups(examples)]
+
+
+def _obstacle(examples: Sequence[Example], class_count: int) -> str | None:
+    if np.count_nonzero(_class_counts(examples, class_count).sum(1)) < 2:
+        return "needs objects in at least two images, of different groups"
+    return None
+
+
+@dataclass(frozen=True)
+class Survey:
+    """The examples as views with their maps, and how to make such views of new images. This is most of the work."""
+
+    resolution: Resolution
+    pyramids: list[Pyramid]
+    views: list[View]
+
+
+def _views(examples: Sequence[Example], tiling: Tiling, pyramids: Sequence[Pyramid]) -> list[View]:
+    def of_example(number: int) -> list[View]:
+        example = examples[number]
+        image = example.load()
+        tiles = list(tiling.tiles(example.size))
+        maps = imap(lambda tile: maps_of(tile.cut(image), pyramids), tiles)
+        return [View(number, tile, own, 0, *objects_in(tile, example)) for tile, own in zip(tiles, maps, strict=True)]
+
+    parts = progress(imap(of_example, range(len(examples))), len(examples), "image")
+    return [view for part in parts for view in part]
+
+
+def survey(task: Task) -> Survey:
+    """Choose a resolution for the task's boxes, and map all its images."""
+    resolution = Resolution.of(task.examples, task.plan.min_size, task.tools.network is not None)
+    tiles = [tile for example in task.examples for tile in resolution.tiling.tiles(example.size)]
+    pixels = sum(tile.size[0] * tile.size[1] for tile in tiles)
+    require("training on these images", "list fewer with --only", memory=_WORKSPACE + _BYTES * pixels)
+    pyramids = fit_pyramids(task.examples, resolution, task.tools, np.random.default_rng(task.plan.seed))
+    return Survey(resolution, pyramids, _views(task.examples, resolution.tiling, pyramids))
+
+
+def train_on(surveyed: Survey, task: Task) -> Trained:
+    """Train both stages on the views of the task's examples."""
+    rng = np.random.default_rng(task.plan.seed)
+    folds = _folds(task.examples, task.class_count, rng)
+    views = [replace(view, fold=int(folds[view.source])) for view in surveyed.views]
+    flips = {name: part.flips for pyramid in surveyed.pyramids for name, part in pyramid.reductions.items()}
+    course = Course(views, task.class_count, int(folds.max()) + 1, flips, task.plan.seed)
+    if len({view.fold for view in views if len(view.objects)}) < 2:
+        raise DataError("its boxes are too thin to learn from; each side needs a few pixels")
+    smallest = surveyed.resolution.smallest_anchor
+    symmetry = choose_symmetry(course, smallest, PROPOSING)
+    course = replace(course, turn_count=SYMMETRIES[symmetry])
+
+    first = train_proposer(course, anchors_for(course, smallest), PROPOSING, rng)
+    second = train_refiner(course, first.proposals, REFINING, rng)
+    ranker = fit_ranker(course, second.evidence, any_size=task.from_crops or task.plan.min_size is not None)
+    ranked = [ranker(evidence, view.tile.scale) for view, evidence in zip(views, second.evidence, strict=True)]
+    calibrator = fit_calibrator(course, ranked)
+
+    tiling = surveyed.resolution.tiling
+    pyramids = needed(surveyed.pyramids, first.proposer.describer.maps | second.mover.describer.maps)
+    choices = {
+        "symmetry": symmetry,
+        "scale": tiling.scale,
+        "weights": second.scoring.shares(),
+        "weights_for_moving": second.moving.shares(),
+        "weights_for_proposing": first.weighting.shares(),
+    }
+    cascade = Cascade(tiling, pyramids, first.proposer, second.mover, second.scorer, ranker, calibrator, choices)
+    by_example: list[list] = [[] for _ in task.examples]
+    for view, found in zip(views, ranked, strict=True):
+        by_example[view.source].append((view.tile, calibrator(found)))
+    return Trained(cascade, held_out=[cascade.merged(tiles) for tiles in by_example])
+
+
+DENSE = Method(lambda task: train_on(survey(task), task), ("min_size",))
