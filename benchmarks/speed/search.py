@@ -7,8 +7,8 @@ import numpy as np
 
 from benchmarks.common import Bench, timed
 from benchmarks.figures import Figure, speed_up
-from mklseg.files.annotations.detections import boxed_examples
 from mklseg.files.describing import new_describer
+from mklseg.files.examples import boxed_examples
 from mklseg.files.images.sets import open_images
 from mklseg.files.tables.labels import read_labels
 from mklseg.recognition.examples import Example
@@ -25,9 +25,9 @@ def _maps(bench: Bench, part: str, step: int) -> tuple[list[tuple[Example, Cells
     labels = read_labels(str(bench.data / f"ethz-shapes/{part}.tsv"))
     words = new_describer("windows").extractor.vocabularies["words"]
     image_set = open_images(str(bench.data / "ethz-shapes/images"), labels)
-    examples, classes = boxed_examples(labels, image_set, (), False, None)
-    maps = [(example, CellDescriber().describe(example.load().convert("L"), step, words)) for example in examples]
-    return maps, classes.index("Mugs")
+    data = boxed_examples(labels, image_set)
+    maps = [(example, CellDescriber().describe(example.load().convert("L"), step, words)) for example in data.examples]
+    return maps, data.classes.index("Mugs")
 
 
 def _weights(maps: list[tuple[Example, Cells]], mug: int, grids: tuple[int, ...]) -> np.ndarray:

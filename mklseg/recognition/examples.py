@@ -63,14 +63,18 @@ class Detections:
         masks = [self.masks[row] for row in rows] if self.masks else ()
         return Detections(self.boxes[rows], self.classes[rows], self.scores[rows], columns, masks)
 
-    def best(self, most: int, overlap: float, inside: float = 1.0) -> "Detections":
-        """At most so many of each class, best first, after non-maximum suppression with these limits."""
+    def thinned(self, keep: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> "Detections":
+        """Best first, those of each class whose rows `keep` gives for the class's boxes and scores."""
         kept = [np.empty(0, int)]
         for label in np.unique(self.classes):
             own = np.flatnonzero(self.classes == label)
-            kept.append(own[non_maximum_suppression(self.boxes[own], self.scores[own], overlap, most, inside)])
+            kept.append(own[keep(self.boxes[own], self.scores[own])])
         rows = np.concatenate(kept)
         return self.take(rows[np.argsort(-self.scores[rows], kind="stable")])
+
+    def best(self, most: int, overlap: float, inside: float = 1.0) -> "Detections":
+        """At most so many of each class, best first, after non-maximum suppression with these limits."""
+        return self.thinned(lambda boxes, scores: non_maximum_suppression(boxes, scores, overlap, most, inside))
 
     @classmethod
     def joined(cls, parts: Sequence["Detections"]) -> "Detections":

@@ -1,4 +1,4 @@
-"""Scores detections in training images that the detector behind them had not seen, and sets thresholds by them."""
+"""Holds training images out, scores what a detector finds in them, and sets thresholds by that."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,7 +8,11 @@ import numpy as np
 from mklseg.metrics.boxes import PROTOCOLS, Boxes, Curve, Matching, touching_pairs
 from mklseg.metrics.detections import DetectionScores, detection_scores
 from mklseg.recognition.examples import IGNORED, Detections, Example
+from mklseg.support.boxes import areas, centres
 
+WHOLE = 0.9  # the share of an object that a part of an image must show
+
+_LEAST_QUARTERED = 8  # objects that must survive the cutting of a single image
 _LEAST_THRESHOLD = 0.25  # a class that was hardly learned must not fill the pictures with guesses
 
 
@@ -18,6 +22,53 @@ class Verdicts:
 
     hits: np.ndarray
     counted: np.ndarray
+
+
+def group_numbers(examples: Sequence[Example]) -> np.ndarray:
+    """Each example's group, counted from 0. An example without one is a group of its own."""
+    names = [example.group or f"/{number}" for number, example in enumerate(examples)]
+    return np.unique(names, return_inverse=True)[1]
+
+
+def _boxed_groups(examples: Sequence[Example]) -> int:
+    boxed = [(example.classes != IGNORED).any() for example in examples]
+    return len(np.unique(group_numbers(examples)[boxed]))
+
+
+def _cut(example: Example, region: tuple[int, int, int, int]) -> Example:
+    """A part of the example. The objects that it shows only partly are ignored."""
+    x0, y0, x1, y1 = region
+    size = (x1 - x0, y1 - y0)
+    whole = example.boxes.clip(0, np.tile(example.size, 2))
+    boxes = (whole - (x0, y0, x0, y0)).clip(0, np.tile(size, 2))
+    classes = np.where(areas(boxes) >= WHOLE * areas(whole), example.classes, IGNORED)
+    shown = areas(boxes) > 0
+    return Example(lambda: example.load().crop(region), size, boxes[shown], classes[shown], name=example.name)
+
+
+def _quarters(example: Example) -> list[Example]:
+    """Four parts with about as many objects each."""
+    middle = np.median(centres(example.boxes), 0).clip(1, np.subtract(example.size, 1))
+    x, y = np.rint(middle).astype(int).tolist()
+    width, height = example.size
+    return [_cut(example, box) for box in ((0, 0, x, y), (x, 0, width, y), (0, y, x, height), (x, y, width, height))]
+
+
+def separable(examples: Sequence[Example]) -> list[Example] | None:
+    """The examples in a form that lets some objects be held out, or None if there is no such form.
+
+    The images of a single group are parted, and a single image with many objects is cut into quarters.
+    """
+    if _boxed_groups(examples) > 1:
+        return list(examples)
+    apart = [replace(example, group="") for example in examples]
+    if _boxed_groups(apart) > 1:
+        return apart
+    parts = [part for example in apart for part in (_quarters(example) if len(example.boxes) else [example])]
+    before, after = (np.concatenate([example.classes for example in side]) for side in (examples, parts))
+    kept = after[after != IGNORED]
+    enough = len(kept) >= _LEAST_QUARTERED and set(kept) == set(before) - {IGNORED}
+    return parts if enough and _boxed_groups(parts) > 1 else None
 
 
 def _found(detections: Sequence[Detections]) -> Boxes:

@@ -15,6 +15,7 @@ from mklseg.features.vocabulary import Vocabulary
 from mklseg.grouping.contours import Weights
 from mklseg.metrics.poses import Poses
 from mklseg.recognition.examples import Detections, Example
+from mklseg.recognition.tiles import Tiling
 
 CANDIDATES = 30  # the boxes of each class that a first stage hands to the second
 
@@ -43,6 +44,11 @@ class Stage(Protocol):
     def is_complete(self) -> bool:
         """Whether `propose` gives every likely box, whatever the count, with overlaps already suppressed."""
         return False
+
+    @property
+    def tiling(self) -> Tiling | None:
+        """How to cut up an image that is too large for `propose`, if one can be."""
+        return None
 
     def unrefined(self) -> "Stage":
         """The stage without any refinement of its own, for `detect run --no-rescore`."""
@@ -74,9 +80,12 @@ class Stage(Protocol):
 
 @dataclass(frozen=True)
 class Plan:
-    """How to train a detector. Each field is an option of `mklseg detect train`."""
+    """How to train a detector. Each field is an option of `mklseg detect train`.
 
-    method: str = "structured"
+    Without a `method`, the examples and the other options decide.
+    """
+
+    method: str | None = None
     rescore: bool = True
     C: float | None = None
     min_size: float | None = None
@@ -129,7 +138,7 @@ class Method:
 
     `takes` lists its options, as `Plan` spells them, and also "masks", "positive" and "draw". `least` is the number
     of objects that a class needs, and `share` what the stage's score counts for after a second stage. With
-    `mosaics`, tight crops are first laid out as scenes.
+    `mosaics`, tight crops are first laid out as scenes. A method that `holds_out` images needs objects in two groups.
     """
 
     train: Callable[[Task], Trained]
@@ -137,3 +146,4 @@ class Method:
     least: int = 1
     share: float = 0.3
     mosaics: bool = True
+    holds_out: bool = False

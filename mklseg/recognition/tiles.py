@@ -1,13 +1,15 @@
 """Cuts a large image into overlapping tiles, so that memory is bounded and time follows the area."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import pairwise, product
 
 import numpy as np
 from PIL import Image
 
+from mklseg.recognition.examples import Detections
+from mklseg.recognition.suppression import survivors
 from mklseg.support.boxes import centres, sizes
 from mklseg.support.stored import stored
 
@@ -111,3 +113,13 @@ def _tile(x: _Span, y: _Span, scale: float, sides: tuple[float, float]) -> Tile:
     width, height = (max(round(scale * (span.end - span.start)), 1) for span in (x, y))
     core = np.array([x.core_start, y.core_start, x.core_end, y.core_end])
     return Tile(np.array([x.start, y.start, x.end, y.end]), (width, height), core, sides)
+
+
+def merged(tiles: Sequence[Tile], detections: Sequence[Detections], overlap: float) -> Detections:
+    """An image's detections, best first, from those of its tiles. Of two with an IoU above `overlap`, one stays."""
+    parts = []
+    for tile, found in zip(tiles, detections, strict=True):
+        boxes = tile.to_image(found.boxes)
+        parts.append(replace(found, boxes=boxes).take(np.flatnonzero(tile.owns(boxes))))
+    found = Detections.joined(parts)
+    return found.thinned(lambda boxes, scores: survivors(boxes, scores, overlap))

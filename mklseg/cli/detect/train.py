@@ -6,23 +6,33 @@ import click
 
 from mklseg.cli import image_options, options
 from mklseg.files.images.rendering import Rendering
-from mklseg.jobs.detect.train import Sources, train
+from mklseg.jobs.detect.train import USUAL_CONFIG, Sources, train
 from mklseg.metrics.poses import Poses
 from mklseg.recognition.detector import METHODS
 from mklseg.recognition.regions.cues import CUES
 from mklseg.recognition.stages import Plan
+from mklseg.rows.groups import Grouping
 
 
 @click.command()
 @click.argument("images")
 @click.option("--labels", "label_file", required=True, metavar="FILE", help="Boxes; for constellation, labels.")
 @click.option(
-    "--method", default="structured", type=click.Choice(list(METHODS)), metavar="NAME", help=", ".join(METHODS) + "."
+    "--method",
+    type=click.Choice(list(METHODS)),
+    metavar="NAME",
+    help=", ".join(METHODS) + ".  [default: dense; structured for crops]",
 )
 @click.option(
     "--rescore/--no-rescore", default=True, help="Add the second stage; multiplicative and constellation have none."
 )
-@click.option("-c", "--config", default="detect", metavar="NAME|FILE", help="The second stage's channels.")
+@click.option(
+    "-c",
+    "--config",
+    default=USUAL_CONFIG,
+    metavar="NAME|FILE",
+    help="`pretrained` or `best` adds a network; any other config sets a named method's second stage.",
+)
 @click.option(
     "-C", "C", type=options.positive, help="The first stage's cost.  [default: 1; intersection 10; multiplicative 3]"
 )
@@ -44,6 +54,7 @@ from mklseg.recognition.stages import Plan
 @click.option("--views", default=1, type=click.IntRange(1, 20), help="Of constellation: the mixture's components.")
 @click.option("--draw", metavar="FILE.png", help="Show a constellation, or the regions that carry the weight.")
 @image_options.rendering
+@options.grouping
 @options.only
 @options.seed
 @options.threads
@@ -58,6 +69,7 @@ def command(
     positive: str | None,
     draw: str | None,
     rendering: Rendering,
+    grouping: Grouping,
     only: str | None,
     output: str,
     **flags: Any,
@@ -67,10 +79,11 @@ def command(
     \b
     Examples:
       mklseg detect train photos/ --labels train.tsv -o cars.npz
+      mklseg detect train photos/ --labels train.tsv -c pretrained -o animals.npz
       mklseg detect train photos/ --labels train.tsv --method regions --masks masks/ -o horses.npz
       mklseg detect train photos/ --labels train.tsv --method multiplicative --pose azimuth:360 -o views.npz
       mklseg detect train photos/ --labels train.tsv --method constellation --positive face -o faces.npz
     """
     poses = Poses(tuple(pose), tuple(pose.values()))
     plan = Plan(cues=options.listed([cues.replace("color", "colour")]), pose=poses, **flags)
-    train(Sources(images, label_file, only, masks, positive, rendering), plan, output, config, draw)
+    train(Sources(images, label_file, only, masks, positive, rendering, grouping), plan, output, config, draw)

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from mklseg.files.annotations.detections import detection_table
 from mklseg.files.describing import new_describer
+from mklseg.files.detections import detection_table
 from mklseg.files.images.loading import as_image
 from mklseg.files.images.rendering import AUTOMATIC, Rendering
 from mklseg.files.images.sets import open_images

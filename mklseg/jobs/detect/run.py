@@ -1,5 +1,6 @@
 """Runs a stored detector on a folder of images."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -7,13 +8,15 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from mklseg.files.annotations.detections import coco_results, detection_table, mask_name
 from mklseg.files.annotations.formats import read_coco
+from mklseg.files.detections import ACCEPTED, coco_results, count_table, detection_table, mask_name
 from mklseg.files.images.sets import ImageSet, open_images
 from mklseg.files.outputs import check_replaceable, output_stems, write_png
 from mklseg.files.records import read_record
+from mklseg.files.seen import seen_column
 from mklseg.files.shards import WHOLE, Shard
 from mklseg.files.streams import check_output, write_text
+from mklseg.files.tables.labels import read_list
 from mklseg.recognition.detector import Detector
 from mklseg.recognition.examples import Detections
 from mklseg.support.errors import DataError, OptionError, some
@@ -23,9 +26,12 @@ from mklseg.support.threads import imap
 
 @dataclass(frozen=True)
 class Search:
-    """Which detections to keep, and how to seek them. With `track`, the images are the frames of a video."""
+    """Which detections to keep, and how to seek them. With `track`, the images are the frames of a video.
 
-    most: int = 10
+    A `threshold` of 0 stands for each class's own.
+    """
+
+    most: int | None = None
     threshold: float | None = None
     rescore: bool = True
     track: bool = False
@@ -45,13 +51,14 @@ class Selection:
 class Outputs:
     """`table` gets the detections, as COCO results if `coco` is "" or names the annotations to number them by.
 
-    The folder `draw` gets pictures, and `masks` gets masks.
+    The folder `draw` gets pictures, `masks` gets masks, and the file `counts` the accepted detections' numbers.
     """
 
     table: str = "-"
     coco: str | None = None
     draw: str | None = None
     masks: str | None = None
+    counts: str | None = None
 
 
 def _stems(folder: str | None, image_set: ImageSet) -> dict[str, Path]:
@@ -62,21 +69,25 @@ def detect_all(detector: Detector, image_set: ImageSet, search: Search, outputs:
     """Each image's detections. Pictures and masks are written on the way; the column "mask" has the masks' paths."""
     pictures = {name: Path(f"{stem}.overlay.png") for name, stem in _stems(outputs.draw, image_set).items()}
     stems = _stems(outputs.masks, image_set)
-    ranks = range(search.most * len(detector.classes))
+    ranks = range((search.most or detector.runners_up) * len(detector.classes))
     masks = [mask_name(stem, rank) for stem in stems.values() for rank in ranks]
     check_replaceable([*pictures.values(), *masks], image_set.paths)
 
     def detect(name: str, previous: Detections | None = None) -> Detections:
         image = image_set.image(name)
         found = detector.detect(image, search.most, previous)
+        accepted = detector.accepts(found, search.threshold)
+        found = replace(found, columns=found.columns | {ACCEPTED: accepted.astype(int)})
         if search.threshold is not None:
-            found = found.take(np.flatnonzero(found.scores >= search.threshold))
+            found = found.take(np.flatnonzero(accepted))
         if outputs.draw:
             from mklseg.reports.detectors import with_detections
 
-            write_png(pictures[name], with_detections(image, found, detector.classes))
+            shown = found.columns[ACCEPTED] == 1
+            shown[:1] |= not detector.stage.is_complete  # scores that are not chances may all lie below 0
+            write_png(pictures[name], with_detections(image, found.take(np.flatnonzero(shown)), detector.classes))
         if outputs.masks:
-            found = _with_masks_written(found, stems[name])
+            found = _with_masks_written(found, stems[name], image_set)
         return replace(found, masks=())  # they hold on to the image
 
     def tracked() -> Iterator[Detections]:
@@ -89,8 +100,9 @@ def detect_all(detector: Detector, image_set: ImageSet, search: Search, outputs:
     return dict(zip(image_set.paths, progress(results, len(image_set.paths), "image"), strict=True))
 
 
-def _with_masks_written(found: Detections, stem: Path) -> Detections:
+def _with_masks_written(found: Detections, stem: Path, image_set: ImageSet) -> Detections:
     paths = [mask_name(stem, rank) for rank in range(len(found.boxes))]
+    check_replaceable(paths, image_set.paths)
     for path, mask, box in zip(paths, found.masks, found.boxes, strict=True):
         write_png(path, Image.fromarray(mask(box)))
     return replace(found, columns=found.columns | {"mask": np.array(paths, str)})
@@ -115,27 +127,40 @@ def _check(detector: Detector, model: str, selection: Selection, search: Search,
         raise OptionError("--track needs a model from --method multiplicative")
     if selection.shard.count > 1 and (search.track or outputs.coco is not None):
         raise OptionError("--shard goes with neither --track nor --coco")
+    if detector.stage.is_complete and not 0 <= (search.threshold or 0) <= 1:
+        raise OptionError(f"{model}: its scores are probabilities, so --threshold must lie between 0 and 1")
+    if outputs.counts and os.path.realpath(outputs.counts) == os.path.realpath(outputs.table):
+        raise OptionError("--counts and -o name the same output; give the detections a file with -o")
     if outputs.masks and not detector.stage.draws_masks:
         raise OptionError(f"{model}: has no masks; train with --masks, by the method regions or multiplicative")
 
 
 def run(model: str, selection: Selection, search: Search, outputs: Outputs) -> None:
     """Detect with the detector in the file `model`, and write the outputs."""
-    check_output(outputs.table, [model, selection.only, outputs.coco])
+    tables = [outputs.table, outputs.counts] if outputs.counts else [outputs.table]
+    for table in tables:
+        check_output(table, [model, selection.only, outputs.coco])
     record = read_record(model, "detector")
-    detector: Detector = record.value if search.rescore else replace(record.value, rescorer=None)
+    detector: Detector = record.value if search.rescore else record.value.unrefined()
     _check(detector, model, selection, search, outputs)
-    image_set = open_images(selection.images, selection.only, shard=selection.shard, skip_bad=selection.skip_bad)
-    check_output(outputs.table, image_set.paths.values())
-    if outputs.coco is not None:
-        images, categories = _coco_numbers(outputs.coco, image_set, detector)
-        results = detect_all(detector, image_set, search, outputs)
-        write_text(outputs.table, coco_results(results, detector.classes, images, categories))
-        return
+    only = read_list(selection.only) if selection.only else None
+    image_set = open_images(selection.images, only, None, selection.shard, selection.skip_bad, record.rendering)
+    for table in tables:
+        check_output(table, image_set.paths.values())
+    numbers = None if outputs.coco is None else _coco_numbers(outputs.coco, image_set, detector)
+
     results = detect_all(detector, image_set, search, outputs)
     columns = list(detector.stage.extra_columns)
     if outputs.masks:
         columns.append("mask")
-    marks = selection.shard.marks("detect", record.made, search, columns, image_set.everyone)
-    seen = record.seen_column(image_set.hashes)
-    write_text(outputs.table, detection_table(results, detector.classes, columns, seen, marks))
+    if detector.thresholds is not None:
+        columns.append(ACCEPTED)
+    job = (record.made, search, columns, image_set.everyone)
+    if outputs.counts:
+        write_text(outputs.counts, count_table(results, detector.classes, selection.shard.marks("count", *job)))
+    if numbers:
+        write_text(outputs.table, coco_results(results, detector.classes, *numbers))
+        return
+    seen = seen_column(record.seen, image_set.contents(), only)
+    provenance = selection.shard.marks("detect", *job) + seen.provenance
+    write_text(outputs.table, detection_table(results, detector.classes, columns, seen.marks, provenance))

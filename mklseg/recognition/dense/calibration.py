@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mklseg.recognition.dense.channels import log_aspects
-from mklseg.recognition.dense.geometry import leaders
 from mklseg.recognition.dense.refining import Evidence
 from mklseg.recognition.dense.views import Course, Lessons, ramp
 from mklseg.recognition.examples import IGNORED, Detections, Example
 from mklseg.recognition.held_out import verdicts
+from mklseg.recognition.suppression import leaders
 from mklseg.support.boxes import areas, intersections
 from mklseg.support.stored import stored
 
@@ -135,7 +135,7 @@ class Calibrator:
     nested: float = 0.6
 
     def cues(self, found: Detections) -> np.ndarray:
-        """The logit; the overlap and the nesting with better boxes of the class; the overlap with others: (count, 4)."""
+        """(count, 4): the logit, overlap and nesting with better boxes of the class, and overlap with others."""
         cues = np.zeros((len(found.boxes), 4))
         cues[:, 0] = found.scores
         chances = _sigmoid(found.scores)

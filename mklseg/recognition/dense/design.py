@@ -1,4 +1,4 @@
-"""The maps and channels on offer, and their resolution for a set of training boxes. Kernel weights choose among them."""
+"""The maps and channels on offer, among which kernel weights choose, and their resolution for a set of boxes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

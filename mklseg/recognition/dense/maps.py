@@ -12,7 +12,6 @@ from mklseg.support.threads import each
 
 UNIT = 20  # the bytes in a map that stand for a typical deviation
 
-_FLIPS = (Image.Transpose.FLIP_LEFT_RIGHT, Image.Transpose.TRANSPOSE)
 _FLIPPED_SAMPLES = 8
 _SAMPLED_CELLS = 16_000
 
@@ -108,6 +107,12 @@ class Sample:
         return (cells[y, x] + cells[y + 1, x] + cells[y, x + 1] + cells[y + 1, x + 1]) / 4
 
 
+def _flipped(source: Source, image: Image.Image, flip: Image.Transpose) -> list[np.ndarray]:
+    """The maps of the flipped image, with each cell back in its old place."""
+    maps = source(image.transpose(flip))
+    return [cells.swapaxes(0, 1) if flip == Image.Transpose.TRANSPOSE else cells[:, ::-1] for cells in maps]
+
+
 def _rotation(before: np.ndarray, after: np.ndarray) -> np.ndarray:
     """The orthogonal matrix that best takes these rows to those. Where they leave it open, it changes nothing."""
     products = before.T.astype(float) @ after
@@ -134,9 +139,9 @@ def fit_reductions(
     boxes, without being run again.
     """
     plain = each(lambda sample: pyramid.source(sample.image), samples)
-    some = samples[:_FLIPPED_SAMPLES]
-    mirrored = each(lambda sample: [m[:, ::-1] for m in pyramid.source(sample.image.transpose(_FLIPS[0]))], some)
-    transposed = each(lambda sample: [m.swapaxes(0, 1) for m in pyramid.source(sample.image.transpose(_FLIPS[1]))], some)
+    some = [sample.image for sample in samples[:_FLIPPED_SAMPLES]]
+    mirrored = each(lambda image: _flipped(pyramid.source, image, Image.Transpose.FLIP_LEFT_RIGHT), some)
+    transposed = each(lambda image: _flipped(pyramid.source, image, Image.Transpose.TRANSPOSE), some)
     seed = rng.integers(2**32)
 
     def cells(maps: Sequence[list[np.ndarray]], place: int) -> np.ndarray:

@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mklseg.recognition.dense.channels import Channel, Describer, log_aspects
-from mklseg.recognition.dense.geometry import around, clipped, jittered, shifted, survivors, with_aspect
+from mklseg.recognition.dense.geometry import around, clipped, jittered, shifted, with_aspect
 from mklseg.recognition.dense.pooling import Pooler
 from mklseg.recognition.dense.ridge import Ridge, drawn, fit_ridges
 from mklseg.recognition.dense.symmetry import SYMMETRIES
 from mklseg.recognition.dense.views import Course, Lessons, View
 from mklseg.recognition.dense.weighting import Weighting, learn_weighting
 from mklseg.recognition.examples import Detections
+from mklseg.recognition.suppression import survivors
 from mklseg.support.boxes import areas, iou
 from mklseg.support.stored import stored
 
@@ -20,7 +21,7 @@ _TARGETS = (0.25, 0.7)  # the IoUs between which an anchor's target rises from 0
 _LANDMARKS = 700
 _HINGE_STEPS = 6
 _MINED = 80_000  # anchors that are searched for hard background
-_PLAIN_GAIN = 0.04  # of the log error, that giving up mirror images must bring
+_CLEAR_GAIN = 0.3  # in log error: a class that is confused with its own mirror image, not one that merely faces one way
 
 
 @stored("detection.anchors", "smallest aspect ratio steps")
@@ -45,7 +46,7 @@ class Anchors:
             side = self.smallest * self.ratio**level
             stride = side / self.steps[min(level, len(self.steps) - 1)]
             counts = np.maximum(np.rint(np.divide(size, stride)), 1)
-            places = (np.indices(counts.astype(int)).T.reshape(-1, 2) + 0.5) * size / counts
+            places = (np.indices(counts.astype(int).tolist()).T.reshape(-1, 2) + 0.5) * size / counts
             parts.append(around(places, side * np.sqrt([self.aspect, 1 / self.aspect])))
         return np.vstack(parts)
 
@@ -131,11 +132,18 @@ def choose_symmetry(course: Course, smallest: float, channels: Mapping[str, Chan
             ridges[fold](plain.features[plain.folds == fold]) - plain.targets[plain.folds == fold]
             for fold in range(course.fold_count)
         ]
-        errors[name] = np.log(np.square(np.vstack(residuals)).sum() + 1e-9)
-    import os
-    if os.environ.get("V"): print({k: round(float(v - errors["mirror"]), 3) for k, v in errors.items()})
-    errors["none"] += _PLAIN_GAIN
-    return min(errors, key=errors.__getitem__)
+        errors[name] = np.square(np.vstack(residuals)).sum(0)
+    gains = {name: _gains(errors["mirror"], own) for name, own in errors.items()}
+    if gains["none"].max() > _CLEAR_GAIN:
+        return "none"
+    turning_helps = errors["any turn"].sum() < errors["mirror"].sum() and gains["any turn"].min() > -_CLEAR_GAIN
+    return "any turn" if turning_helps else "mirror"
+
+
+def _gains(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """By how much each output's log error falls. A rare class's small error counts for less."""
+    floor = before.mean() / 4 + 1e-9
+    return np.log((before + floor) / (after + floor))
 
 
 def _hard_background(

@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mklseg.recognition.dense.channels import Channel, Describer
-from mklseg.recognition.dense.geometry import clipped, jittered, shifted, survivors
+from mklseg.recognition.dense.geometry import clipped, jittered, shifted
 from mklseg.recognition.dense.pooling import Pooler
 from mklseg.recognition.dense.ridge import Ridge, drawn, fit_ridges
 from mklseg.recognition.dense.views import Course, Lessons
 from mklseg.recognition.dense.weighting import Weighting, learn_weighting
 from mklseg.recognition.examples import Detections
+from mklseg.recognition.suppression import survivors
 from mklseg.support.stored import stored
 
 _TARGETS = (0.3, 0.75)  # the IoUs between which a box's target rises from 0 to 1

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from mklseg.metrics.boxes import rows_by_number
 from mklseg.recognition.dense.calibration import fit_calibrator, fit_ranker
 from mklseg.recognition.dense.design import PROPOSING, REFINING, Resolution, fit_pyramids
 from mklseg.recognition.dense.maps import Pyramid, maps_of, needed
@@ -14,8 +15,9 @@ from mklseg.recognition.dense.refining import train_refiner
 from mklseg.recognition.dense.symmetry import SYMMETRIES
 from mklseg.recognition.dense.views import Course, View, objects_in
 from mklseg.recognition.examples import IGNORED, Example
+from mklseg.recognition.held_out import group_numbers
 from mklseg.recognition.stages import Method, Task, Trained
-from mklseg.recognition.tiles import Tiling
+from mklseg.recognition.tiles import Tiling, merged
 from mklseg.support.errors import DataError
 from mklseg.support.messages import progress
 from mklseg.support.resources import require
@@ -26,14 +28,9 @@ _BYTES = 14  # that the maps and proposals of a tile's pixel take, at most
 _WORKSPACE = 1e9
 
 
-def _groups(examples: Sequence[Example]) -> np.ndarray:
-    names = [example.group or f"/{number}" for number, example in enumerate(examples)]
-    return np.unique(names, return_inverse=True)[1]
-
-
 def _class_counts(examples: Sequence[Example], class_count: int) -> np.ndarray:
     """The objects of each class in each group, (groups, classes)."""
-    groups = _groups(examples)
+    groups = group_numbers(examples)
     counts = np.zeros((groups.max() + 1, class_count), int)
     for group, example in zip(groups, examples, strict=True):
         counts[group] += np.bincount(example.classes[example.classes != IGNORED], minlength=class_count)
@@ -44,7 +41,7 @@ def _folds(examples: Sequence[Example], class_count: int, rng: np.random.Generat
     """Each example's fold. Groups stay whole, and each goes where its classes are scarcest so far."""
     counts = _class_counts(examples, class_count)
     shares = counts / counts.sum(0)
-    fold_count = min(_FOLDS, np.count_nonzero(counts.sum(1)))
+    fold_count = min(_FOLDS, int(np.count_nonzero(counts.sum(1))))
     held = np.zeros((fold_count, class_count))
     members = np.zeros(fold_count)
     folds = np.zeros(len(counts), int)
@@ -53,13 +50,7 @@ def _folds(examples: Sequence[Example], class_count: int, rng: np.random.Generat
         folds[group] = np.lexsort([members, held @ shares[group]])[0]
         held[folds[group]] += shares[group]
         members[folds[group]] += 1
-    return folds[_groups(examples)]
-
-
-def _obstacle(examples: Sequence[Example], class_count: int) -> str | None:
-    if np.count_nonzero(_class_counts(examples, class_count).sum(1)) < 2:
-        return "needs objects in at least two images, of different groups"
-    return None
+    return folds[group_numbers(examples)]
 
 
 @dataclass(frozen=True)
@@ -122,10 +113,11 @@ def train_on(surveyed: Survey, task: Task) -> Trained:
         "weights_for_proposing": first.weighting.shares(),
     }
     cascade = Cascade(tiling, pyramids, first.proposer, second.mover, second.scorer, ranker, calibrator, choices)
-    by_example: list[list] = [[] for _ in task.examples]
-    for view, found in zip(views, ranked, strict=True):
-        by_example[view.source].append((view.tile, calibrator(found)))
-    return Trained(cascade, held_out=[cascade.merged(tiles) for tiles in by_example])
+    held_out = []
+    for numbers in rows_by_number(np.array([view.source for view in views]), len(task.examples)):
+        found = [calibrator(ranked[number]) for number in numbers]
+        held_out.append(merged([views[number].tile for number in numbers], found, ranker.overlap))
+    return Trained(cascade, held_out=held_out)
 
 
-DENSE = Method(lambda task: train_on(survey(task), task), ("min_size",))
+DENSE = Method(lambda task: train_on(survey(task), task), ("min_size",), holds_out=True)

@@ -14,6 +14,7 @@ from mklseg.recognition.dense.pooling import Pooler
 from mklseg.recognition.dense.ridge import Rows
 from mklseg.recognition.dense.symmetry import turned_shifts
 from mklseg.recognition.examples import IGNORED, Example
+from mklseg.recognition.held_out import WHOLE
 from mklseg.recognition.tiles import Tile
 from mklseg.support.boxes import areas, intersections, iou, sizes
 from mklseg.support.threads import each
@@ -21,7 +22,6 @@ from mklseg.support.threads import each
 T = TypeVar("T")
 
 NEAR = 0.3  # from this IoU on, a box has to do with an object
-_WHOLE = 0.9  # the share of an object that a tile must show
 _BALANCE = 0.5  # each object counts for its class's size to minus this power
 
 
@@ -35,7 +35,7 @@ def objects_in(tile: Tile, example: Example) -> tuple[np.ndarray, np.ndarray]:
     whole = np.clip(example.boxes, 0, np.tile(example.size, 2))
     shown = np.clip(whole, np.tile(tile.region[:2], 2), np.tile(tile.region[2:], 2))
     boxes = tile.from_image(shown)
-    fit = (areas(shown) >= _WHOLE * areas(whole)) & tile.suits(whole) & (sizes(boxes).min(1) >= LEAST_SIDE)
+    fit = (areas(shown) >= WHOLE * areas(whole)) & tile.suits(whole) & (sizes(boxes).min(1) >= LEAST_SIDE)
     present = areas(boxes) > 0
     return boxes[present], np.where(fit, example.classes, IGNORED)[present]
 

@@ -14,6 +14,7 @@ from mklseg.features.vocabulary import Vocabulary
 from mklseg.recognition.examples import Detections
 from mklseg.recognition.search import NO_BOXES, Pyramid, best_boxes, cell_edges
 from mklseg.recognition.stages import Stage
+from mklseg.recognition.tiles import Tiling
 from mklseg.recognition.windows.cells import CellDescriber, Cells, feature_mirror
 from mklseg.recognition.windows.extent import Extent
 from mklseg.support.boxes import with_margin
@@ -57,6 +58,13 @@ class Windows(Stage):
     def grid(self) -> int:
         """The parts along each side of a window."""
         return self.grids[-1]
+
+    @property
+    def tiling(self) -> Tiling:
+        """Tiles in which the smallest objects are still within an extent's `most_cells`."""
+        side = int(min(extent.size[0] / self.side * extent.most_cells**0.5 for extent in self.extents))
+        largest = max(extent.size[1] * max(extent.aspect[1], 1 / extent.aspect[0]) ** 0.5 for extent in self.extents)
+        return Tiling(1.0, largest, side, side // 6)
 
     @cached_property
     def _smoothing(self) -> np.ndarray:
