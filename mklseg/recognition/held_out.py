@@ -8,7 +8,7 @@ import numpy as np
 from mklseg.metrics.boxes import PROTOCOLS, Boxes, Curve, Matching, touching_pairs
 from mklseg.metrics.detections import DetectionScores, detection_scores
 from mklseg.recognition.examples import IGNORED, Detections, Example
-from mklseg.support.boxes import areas, centres
+from mklseg.support.boxes import areas
 
 WHOLE = 0.9  # the share of an object that a part of an image must show
 
@@ -35,7 +35,7 @@ def _boxed_groups(examples: Sequence[Example]) -> int:
     return len(np.unique(group_numbers(examples)[boxed]))
 
 
-def _cut(example: Example, region: tuple[int, int, int, int]) -> Example:
+def _cut(example: Example, region: Sequence[int]) -> Example:
     """A part of the example. The objects that it shows only partly are ignored."""
     x0, y0, x1, y1 = region
     size = (x1 - x0, y1 - y0)
@@ -43,15 +43,21 @@ def _cut(example: Example, region: tuple[int, int, int, int]) -> Example:
     boxes = (whole - (x0, y0, x0, y0)).clip(0, np.tile(size, 2))
     classes = np.where(areas(boxes) >= WHOLE * areas(whole), example.classes, IGNORED)
     shown = areas(boxes) > 0
-    return Example(lambda: example.load().crop(region), size, boxes[shown], classes[shown], name=example.name)
+    return Example(lambda: example.load().crop((x0, y0, x1, y1)), size, boxes[shown], classes[shown], name=example.name)
 
 
-def _quarters(example: Example) -> list[Example]:
-    """Four parts with about as many objects each."""
-    middle = np.median(centres(example.boxes), 0).clip(1, np.subtract(example.size, 1))
-    x, y = np.rint(middle).astype(int).tolist()
-    width, height = example.size
-    return [_cut(example, box) for box in ((0, 0, x, y), (x, 0, width, y), (0, y, x, height), (x, y, width, height))]
+def _halves(example: Example, axis: int) -> list[Example]:
+    """Two parts with about as many objects each, side by side for axis 0, parted where that cuts few."""
+    if len(example.boxes) < 2:
+        return [example]
+    starts, ends = example.boxes[:, [axis, axis + 2]].T
+    lines = np.ceil(np.quantile(ends, np.linspace(0.3, 0.7, 41), method="lower")).clip(1, example.size[axis] - 1)
+    before = (ends <= lines[:, None]).sum(1)
+    after = (starts >= lines[:, None]).sum(1)
+    first = [0, 0, *example.size]
+    second = [0, 0, *example.size]
+    first[axis + 2] = second[axis] = int(lines[np.argmax(before * after)])
+    return [_cut(example, first), _cut(example, second)]
 
 
 def separable(examples: Sequence[Example]) -> list[Example] | None:
@@ -64,7 +70,7 @@ def separable(examples: Sequence[Example]) -> list[Example] | None:
     apart = [replace(example, group="") for example in examples]
     if _boxed_groups(apart) > 1:
         return apart
-    parts = [part for example in apart for part in (_quarters(example) if len(example.boxes) else [example])]
+    parts = [part for example in apart for half in _halves(example, 0) for part in _halves(half, 1)]
     before, after = (np.concatenate([example.classes for example in side]) for side in (examples, parts))
     kept = after[after != IGNORED]
     enough = len(kept) >= _LEAST_QUARTERED and set(kept) == set(before) - {IGNORED}

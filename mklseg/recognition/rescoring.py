@@ -92,7 +92,7 @@ def _training_boxes(
 ) -> list[np.ndarray]:
     """For each image, the boxes to learn from: its objects, boxes near them, and the most convincing mistakes."""
     labels = np.concatenate([example.classes for example in examples])
-    objects = np.count_nonzero(labels != IGNORED)
+    objects = int(np.count_nonzero(labels != IGNORED))
     mistakes = [_mistakes(example, found) for example, found in zip(examples, candidates, strict=True)]
     wanted = min(_FAR, 300 + 3 * len(examples) * len(np.unique(labels)) + objects)
     scores = np.concatenate([np.full(_FAR, -np.inf), *(found.scores for found in mistakes)])

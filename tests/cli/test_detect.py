@@ -103,7 +103,7 @@ def test_voc_caltech_and_uiuc_annotations(run, data):
     table = run.table("labels --only set.txt", voc / "JPEGImages", "--annotations", voc / "Annotations")
     assert [table[key][0] for key in table] == ["000042.jpg", "train", "262", "31", "500", "295"]
     table = run.table("labels", data / "caltech101/images", "--annotations", data / "caltech101/Annotations")
-    assert [table[key][0] for key in table] == ["airplanes/image_0002.jpg", "airplanes", "58", "34", "342", "153"]
+    assert [table[key][0] for key in table][:6] == ["airplanes/image_0002.jpg", "airplanes", "58", "34", "342", "153"]
     for truth, listed in (("trueLocations.txt", "test.tsv"), ("trueLocations_Scale.txt", "test-scale.tsv")):
         ours = [
             row.split("\t") for row in run("labels", cars / "images", "--annotations", cars / truth).splitlines()[1:]

@@ -113,7 +113,7 @@ def fit_ranker(course: Course, evidence: Sequence[Evidence], any_size: bool) -> 
     labels = np.argsort(-lessons.features[..., 0], 1)[:, :_RIVALS]
     rows = np.take_along_axis(lessons.features, labels[..., None], 1).reshape(labels.size, -1)
     targets = (labels == lessons.classes[:, None]) * ramp(lessons.overlaps, *_TARGETS)[:, None]
-    start = np.array([1.5, 1, 0, 0, 0, 0, 0, 0, 0, -6])
+    start = np.array([1.5, 1, 0, 0, 0, 0, 0, -2.5, -1, -6])
     pull = np.append(np.full(len(start) - 1, 1.0), 0.01)
     bounds = [(0.2, None), _HELPS, _EITHER, _HELPS, _HELPS, _HURTS, _HURTS, _HURTS, _HURTS, _EITHER]
     weights = _logistic(rows, targets.ravel(), course.class_weights[labels.ravel()], start, pull, bounds)

@@ -103,7 +103,7 @@ def _samples(examples: Sequence[Example], least: float, side: int, rng: np.rando
     boxes = np.vstack([example.boxes for example in examples])
     classes = np.concatenate([example.classes for example in examples])
     chances = (classes != IGNORED) / np.bincount(classes - IGNORED)[classes - IGNORED]
-    chosen = rng.choice(len(boxes), min(_SAMPLES, 2 * np.count_nonzero(chances)), p=chances / chances.sum())
+    chosen = rng.choice(len(boxes), min(_SAMPLES, 2 * int(np.count_nonzero(chances))), p=chances / chances.sum())
 
     def of_example(number: int) -> list[Sample]:
         image = examples[number].load()

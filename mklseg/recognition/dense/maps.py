@@ -115,10 +115,27 @@ def _flipped(source: Source, image: Image.Image, flip: Image.Transpose) -> list[
 
 def _rotation(before: np.ndarray, after: np.ndarray) -> np.ndarray:
     """The orthogonal matrix that best takes these rows to those. Where they leave it open, it changes nothing."""
-    products = before.T.astype(float) @ after
-    products += np.eye(len(products)) * (1e-3 * np.abs(products).max() + 1e-9)
+    products = (before - before.mean(0)).T.astype(float) @ (after - after.mean(0))
+    products += np.eye(len(products)) * (1e-4 * np.abs(products).max() + 1e-9)
     left, _, right = np.linalg.svd(products)
     return left @ right
+
+
+def _reduction(axes: np.ndarray, before: np.ndarray, afters: Sequence[np.ndarray]) -> Reduction:
+    """Given cells, and the first few of them after each flip. The offset is the nearest to the mean that flips keep."""
+    mean = before.mean(0) @ axes
+    identity = np.eye(len(mean))
+    flips = []
+    equations = [0.3 * identity]
+    sides = [np.zeros(len(mean))]
+    for after in afters:
+        old = before[: len(after)] @ axes - mean
+        new = after @ axes - mean
+        flips.append(_rotation(old, new))
+        equations.append((identity - flips[-1]).T)
+        sides.append(new.mean(0) - old.mean(0) @ flips[-1])
+    offset = mean + np.linalg.lstsq(np.vstack(equations), np.concatenate(sides))[0]
+    return Reduction(axes, offset.astype(np.float32), np.array(flips, np.float32))
 
 
 def _axes(cells: np.ndarray, depth: int, whitening: float) -> np.ndarray:
@@ -154,9 +171,5 @@ def fit_reductions(
     for place, (name, depth) in enumerate(depths.items()):
         before = cells(plain, place)
         afters = [cells(mirrored, place), cells(transposed, place)]
-        everything = np.vstack([before, *afters])
-        mean = everything.mean(0)
-        axes = _axes(everything, depth, whitening)
-        flips = [_rotation((before[: len(after)] - mean) @ axes, (after - mean) @ axes) for after in afters]
-        reductions[name] = Reduction(axes, mean @ axes, np.array(flips, np.float32))
+        reductions[name] = _reduction(_axes(np.vstack([before, *afters]), depth, whitening), before, afters)
     return replace(pyramid, reductions=reductions)
