@@ -22,6 +22,7 @@ COMMANDS = {
     "segment": "Divide images into regions, or label every pixel.",
     "detect": "Find objects, with their boxes, poses and masks.",
     "evaluate": "Score predictions, and summarise splits.",
+    "export": "Write boxes or masks for an annotation tool.",
     "merge": "Join the shards of a job.",
     "libsvm": "Write features or kernels as LIBSVM's text.",
     "report": "Show results on one HTML page, or as tables.",

@@ -59,7 +59,7 @@ def boxed_examples(
         raise DataError(f"{labels.name}: has no box to learn from")
     numbers = np.where(counted, np.searchsorted(classes, names), IGNORED)
     values = _poses(rows, poses, counted, sparse)
-    mask_set = open_masks(masks, list(dict.fromkeys(rows.ids))) if masks else None
+    mask_set = open_masks(masks, {name: image_set.paths[name] for name in rows.ids}) if masks else None
 
     contents = image_set.contents()
     groups = fold_groups(contents, labels)

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from mklseg.files.masks.finding import MASK_SUFFIXES
+from mklseg.files.annotations.outlines import outlined_ids
+from mklseg.files.masks.finding import MASK_SUFFIXES, without_mark
 from mklseg.files.stamps import Stamp, read_stamp
 from mklseg.files.tables.labels import Labels, read_labels
 from mklseg.files.text import format_table
@@ -70,11 +71,14 @@ def _files(folder: str, suffixes: tuple[str, ...]) -> dict[str, list[Path]]:
 
 def _truth_names(truth: str, stems: Sequence[str]) -> list[str]:
     """The images that have a truth. A folder that is named as a result holds that image's annotators."""
+    if outlined := outlined_ids(truth, stems):
+        return sorted(name if name in stems else without_extension(name) for name in outlined)
     results = set(stems)
     names = set()
     for stem in _files(truth, _TRUTHS):
         folder = os.path.dirname(stem)
-        names.add(folder if folder in results and stem not in results else stem)
+        owners = (stem, without_mark(stem), without_extension(stem), folder)
+        names.add(next((owner for owner in owners if owner in results), stem))
     if not names:
         raise DataError(f"{truth}: holds no truth; we look for {' '.join(_TRUTHS)}")
     return sorted(names)

@@ -58,10 +58,10 @@ def with_copies(labels: Labels, folder: str) -> Labels:
     )
 
 
-def _of_annotations(name: str, images: dict[str, Path], required: bool) -> Labels:
-    from mklseg.files.annotations.formats import read_annotations
+def _of_annotations(name: str, folder: str, images: dict[str, Path], required: bool) -> Labels:
+    from mklseg.files.annotations.reading import read_annotations
 
-    labels = read_annotations(name, list(images))
+    labels = read_annotations(name, _chosen_images(folder) if required else images, images)
     if absent := sorted(images.keys() - set(labels.ids)):
         if required:
             raise DataError(f"{name}: has no annotation for {some(absent)}; drop them from the list")
@@ -138,7 +138,7 @@ def list_labels(
         return _label_file(table.narrowed(only).grouped(grouping))
     images = _chosen_images(source, only)
     if annotations:
-        labels = _of_annotations(annotations, images, required=only is not None)
+        labels = _of_annotations(annotations, source, images, required=only is not None)
     else:
         labels = labels_of_images(source, list(images))
     return with_copies(labels.grouped(grouping), source)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from mklseg.files.annotations.boxes import boxed_rows
-from mklseg.files.annotations.formats import read_annotations
+from mklseg.files.annotations.reading import read_annotations
 from mklseg.files.archive import read_archive, write_archive
 from mklseg.files.channel_recipes import recipes_of
 from mklseg.files.config import read_config
@@ -32,8 +32,8 @@ READERS = [
         lambda name: recipes_of(read_config(name)),
         b'[image]\nsize = 9\n[channels.a]\ndescriptor = "phog"\ngrids = [1, 2]\n',
     ),
-    (lambda name: read_annotations(name, ["a.png"]), json.dumps(COCO).encode()),
-    (lambda name: read_annotations(name, ["test-0.pgm"]), b"0: (1,2) (3,-4)\n1:\n"),
+    (lambda name: read_annotations(name, {"a.png": Path("a.png")}), json.dumps(COCO).encode()),
+    (lambda name: read_annotations(name, {"test-0.pgm": Path("test-0.pgm")}), b"0: (1,2) (3,-4)\n1:\n"),
     (read_archive, (Path(__file__).parents[1] / "stored/1/features.npz").read_bytes()),
 ]
 

@@ -18,7 +18,8 @@ from mklseg.metrics.poses import Poses
 )
 @click.option("--fppi", default=0.3, type=click.FloatRange(0), help="False positives an image, for the detection rate.")
 @options.pose
-@click.option("--masks", metavar="DIR", help="True masks, to score those of `detect run --write-masks`.")
+@click.option("--masks", metavar="PATH", help="True masks or polygons, to score those of `detect run --write-masks`.")
+@click.option("--images", metavar="DIR", help="Where the truth is a tool's annotations.  [default: beside them]")
 def command(
     scoring: Scoring,
     as_json: bool,
@@ -28,6 +29,7 @@ def command(
     fppi: float,
     pose: dict[str, float],
     masks: str | None,
+    images: str | None,
 ) -> None:
     """Average precision, detection rates, the error of counts, and kinds of error. --json adds curves and counts.
 
@@ -38,4 +40,4 @@ def command(
       mklseg detect run photos/ --only test.tsv --model cars.npz | mklseg evaluate boxes - --truth test.tsv
     """
     poses = Poses(tuple(pose), tuple(pose.values()))
-    write(evaluate_boxes(scoring, BoxRule(protocol, iou, fppi), poses, masks), as_json, output)
+    write(evaluate_boxes(scoring, BoxRule(protocol, iou, fppi), poses, masks, images), as_json, output)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from mklseg.files import text
-from mklseg.files.masks.classes import MOST_CLASSES, Classes, Entry, coloured_entries
+from mklseg.files.masks.classes import MOST_CLASSES, VOID_NAME, Classes, Entry, coloured_entries
 from mklseg.files.masks.colours import packed
 from mklseg.files.streams import reading, shown
 from mklseg.files.tables import headings
@@ -35,7 +35,6 @@ _LINES = (
     r"(?P<label>\D.*?)\s*[\t,;:=]\s*(?P<number>\d+)",
     r"(?P<label>[^\t]+)",
 )
-_LABELME_VOID = "__ignore__"  # heads LabelMe's lists, and is not counted
 
 
 def _has_header(line: str) -> bool:
@@ -92,13 +91,12 @@ def names_by_number(listed: Any) -> dict[int, str]:
     raise DataError("has no list of class names; give them in order, or by their numbers")
 
 
-def read_structured_names(content: str) -> dict[int, str]:
-    """The class names in a YAML or JSON text. Every value is read as text, so that a class may be called `no`."""
+def parsed_structure(content: str) -> Any:
+    """The content of a YAML or JSON text. YAML's values all stay text, so that a class may be called `no`."""
     import yaml
 
     try:
-        is_json = content.lstrip().startswith(("{", "["))
-        return names_by_number(json.loads(content) if is_json else yaml.load(content, yaml.BaseLoader))
+        return json.loads(content) if content.lstrip().startswith(("{", "[")) else yaml.load(content, yaml.BaseLoader)
     except (yaml.YAMLError, json.JSONDecodeError, RecursionError) as error:
         raise DataError(f"is not valid YAML or JSON ({' '.join(str(error).split())})") from None
 
@@ -108,7 +106,7 @@ def _table(name: str) -> Labels:
         content = text.decode(file)
         if not name.lower().endswith((".json", ".yaml", ".yml")):
             return Labels(shown(name), *_listed(content))
-        names = read_structured_names(content)
+        names = names_by_number(parsed_structure(content))
     columns = {"label": list(names.values()), "number": [str(number) for number in names]}
     return Labels(shown(name), columns, list(range(1, len(names) + 1)))
 
@@ -161,7 +159,7 @@ def _check_distinct(table: Labels, entries: Sequence[Entry]) -> None:
 def read_classes(name: str) -> Classes:
     """Read a list of classes in any of its forms."""
     table = _table(name)
-    table = table.take([row for row, label in enumerate(table.column("label")) if label != _LABELME_VOID])
+    table = table.take([row for row, label in enumerate(table.column("label")) if label != VOID_NAME])
     entries = _entries(table) if len(table) else []
     _check_distinct(table, entries)
     classes = Classes(tuple(entries))

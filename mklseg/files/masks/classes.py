@@ -11,6 +11,7 @@ from PIL import Image
 from mklseg.files.masks.colours import BLACK, WHITE, colour_index, colour_name, grey_level, index_colour, unpacked
 
 MOST_CLASSES = 255
+VOID_NAME = "__ignore__"  # LabelMe's label for pixels of no class. It heads its lists, and is not counted.
 _BACKGROUND_NAMES = ("background", "_background_", "__background__")
 _VISIBLE_STEP = 48  # greys that lie closer than this are numbers rather than shades
 

@@ -13,6 +13,11 @@ MASK_SUFFIXES = (*LOSSLESS, *ARRAYS, ".webp", ".jpg", ".jpeg")
 MASK_MARKS = ("_mask", "_masks", "-mask", "_label", "_labels", "_Labels", "_seg", "_segmentation", "_gt", "_GT")
 
 
+def without_mark(stem: str) -> str:
+    """`a_mask` becomes `a`."""
+    return next((stem.removesuffix(mark) for mark in MASK_MARKS if stem.endswith(mark)), stem)
+
+
 def find_companion(folder: Path, name: str, suffixes: Sequence[str]) -> Path | None:
     """The file for the id `name`: `a.png` for `a.jpg`, or else `a.jpg.png`, `a_mask.png` and the like."""
     stem = without_extension(name)

@@ -51,11 +51,17 @@ VOID = Value(void=True)
 
 @dataclass(frozen=True)
 class Legend:
-    """A mask's distinct values. If it is `noisy`, most of them are rare, as after JPEG or antialiasing."""
+    """A mask's distinct values. If it is `noisy`, most of them are rare, as after JPEG or antialiasing.
+
+    `size` is its width and height, unless it is drawn from outlines; `order` is then the annotation file's own
+    list of labels.
+    """
 
     kind: Kind
     values: Sequence[Value]
     noisy: bool = False
+    size: tuple[int, int] | None = None
+    order: Sequence[str] = ()
 
     @property
     def foreground(self) -> list[Value]:
@@ -91,8 +97,9 @@ class Mask:
         lengths = np.diff(starts, append=flat.size)
         distinct, places = np.unique(flat[starts], return_inverse=True)
         noisy = _is_noisy(codes, distinct, np.bincount(places, lengths))
-        legend = Legend(kind, [value_of(int(code)) for code in distinct], noisy)
-        return cls(legend, (codes.shape[1], codes.shape[0]), places, lengths)
+        size = (codes.shape[1], codes.shape[0])
+        legend = Legend(kind, [value_of(int(code)) for code in distinct], noisy, size)
+        return cls(legend, size, places, lengths)
 
     @property
     def areas(self) -> np.ndarray:

@@ -1,5 +1,6 @@
 """What the values in a set of masks mean. The whole set decides, since one mask may show too little."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -55,7 +56,7 @@ class Survey:
     @property
     def white_is_void(self) -> bool:
         """Whether 255 stands beside class numbers, and is neither the white of an object nor one of several shades."""
-        if self.is_black_and_white or Kind.COLOUR in self.values:
+        if self.is_black_and_white or Kind.COLOUR in self.values or Kind.GREY not in self.values:
             return False
         return not _are_shades(
             value.number for value in self.values.get(Kind.GREY, ()) if value.number and not value.void
@@ -82,8 +83,10 @@ def _by(attribute: str, values: Sequence[Value], table: dict[Any, int]) -> Meani
 
 
 def _by_name(values: Sequence[Value], classes: Classes) -> Meanings:
-    """Outlines go by their labels, and what lies outside them is background, or void if there is no such class."""
-    outside = NO_CLASS if classes.background is None else classes.background
+    """Outlines go by their labels, and what lies outside them is background, or void if that has outlines too."""
+    outside = classes.background
+    if outside is None or classes.names[outside] in {value.name for value in values}:
+        outside = NO_CLASS
     folded = {name.casefold(): number for name, number in _lookup(classes, "name").items()}
     meanings = {value: outside for value in values if value.is_background}
     for value in values:
@@ -128,15 +131,21 @@ def meanings(survey: Survey, classes: Classes, predicted: bool = False) -> Meani
         found |= _of_kind(kind, survey, classes)
     if survey.is_black_and_white and predicted:
         return found | as_objects(survey, classes)
-    is_single = len({value.colour for value in survey.foreground}) == 1 and Kind.GREY not in survey.values
+    kinds_of_object = {(value.colour, value.name) for value in survey.foreground}
+    is_single = len(kinds_of_object) == 1 and Kind.GREY not in survey.values
     if survey.is_black_and_white or (is_single and WHITE in classes.colours):
         return as_objects(survey, classes) | found
     return found
 
 
-def _named_entries(values: Sequence[Value]) -> list[Entry]:
-    labels = sorted({value.name for value in values if value.name and not value.is_background and not value.void})
-    return list(Classes.of_names(["background", *(name for name in labels if not is_background_name(name))]).entries)
+def _named_entries(survey: Survey) -> list[Entry]:
+    """The labels in use, numbered from 1 in the file's own order or else the alphabet's, or as they are written."""
+    used = sorted({value.name for value in survey.foreground if value.name})
+    order = [name for name in dict.fromkeys([*survey.legends[0].order, *used]) if not is_background_name(name)]
+    numbers = {name: place for place, name in enumerate(order, 1) if name in used}
+    if all(re.fullmatch(r"[1-9][0-9]{0,5}", name) for name in order):
+        numbers = {name: int(name) for name in sorted(used, key=int)}
+    return [Entry.numbered(0, "background"), *(Entry.numbered(number, name) for name, number in numbers.items())]
 
 
 def _grey_entries(survey: Survey) -> list[Entry]:
@@ -177,7 +186,7 @@ def _with_leftovers(entries: list[Entry], survey: Survey) -> list[Entry]:
 def classes_shown(survey: Survey, scribbles: bool = False) -> Classes:
     """The classes that the masks show. Among `scribbles`, the background is no class, but unlabelled."""
     if Kind.NAMED in survey.values:
-        entries = _named_entries(survey.values[Kind.NAMED])
+        entries = _named_entries(survey)
     elif survey.is_black_and_white and not scribbles:
         return BLACK_AND_WHITE
     elif survey.values.keys() == {Kind.GREY}:
@@ -196,9 +205,10 @@ def classes_listed(survey: Survey, listed: Classes, scribbles: bool = False) -> 
     """The classes of a list, as these masks use them. A list that leaves out the background counts from 1."""
     numbers = {value.number for value in survey.foreground}
     only_names = listed == Classes.of_names(listed.names) and not is_background_name(listed.names[0])
-    reaches_past = len(listed.names) in numbers and len(listed.names) + 1 not in numbers
-    names_every_outline = Kind.NAMED in survey.values and listed.names[0] in {own.name for own in survey.foreground}
-    if only_names and (reaches_past or names_every_outline):
+    lacks_background = len(listed.names) in numbers and len(listed.names) + 1 not in numbers
+    if Kind.NAMED in survey.values:
+        lacks_background = listed.names[0] in {value.name for value in survey.foreground}
+    if only_names and lacks_background:
         has_zero = any(value.is_background for own in survey.values.values() for value in own)
         entries = Classes.of_names(["background", *listed.names]).entries
         listed = Classes(entries if has_zero else entries[1:])

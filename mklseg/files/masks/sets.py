@@ -9,19 +9,23 @@ from typing import Protocol
 
 import numpy as np
 
+from mklseg.files.annotations.matching import Images
+from mklseg.files.annotations.outlines import outlined_scan, outlines_of
+from mklseg.files.annotations.shapes import Size
 from mklseg.files.masks.class_lists import read_classes
 from mklseg.files.masks.classes import BLACK_AND_WHITE, Classes
 from mklseg.files.masks.colours import colour_name
 from mklseg.files.masks.decoding import mask_of_array, read_mask
-from mklseg.files.masks.finding import MASK_SUFFIXES, companion, find_companion
+from mklseg.files.masks.finding import MASK_SUFFIXES, find_companion
 from mklseg.files.masks.instances import may_number_objects, object_numbers, object_pixels, show_single_pieces
 from mklseg.files.masks.mask import Kind, Legend, Mask, Value
 from mklseg.files.masks.meaning import NO_CLASS, Meanings, Survey, as_objects, classes_listed, classes_shown, meanings
+from mklseg.rows.ids import without_extension
 from mklseg.support.errors import DataError, about, some
 from mklseg.support.messages import note
 from mklseg.support.threads import each
 
-Size = tuple[int, int]
+_VOC_FOLDER = "SegmentationClass"
 _SAMPLED = 8  # masks whose pieces are counted, to tell objects from classes
 
 
@@ -70,6 +74,7 @@ class MaskSet:
 
     name: str
     sources: Mapping[str, Source]
+    known_instances: bool = False  # the user says that each value is one object
 
     @classmethod
     def of_files(cls, name: str, paths: Mapping[str, Path]) -> "MaskSet":
@@ -94,6 +99,11 @@ class MaskSet:
         """The files behind the masks, which no output may replace."""
         return list(dict.fromkeys(source.path for source in self.sources.values()))
 
+    @property
+    def tells_objects_apart(self) -> bool:
+        """Whether `instances` knows more than which pixels are connected."""
+        return Kind.NAMED in self._survey.values or self.numbers_objects
+
     @cached_property
     def _survey(self) -> Survey:
         return Survey(each(lambda source: source.legend(), self.sources.values()))
@@ -105,6 +115,8 @@ class MaskSet:
     @cached_property
     def numbers_objects(self) -> bool:
         """Whether these are instance masks, in which each object has a value of its own."""
+        if self.known_instances:
+            return True
         legends = self._survey.legends
         if not legends or not may_number_objects(legends):
             return False
@@ -118,6 +130,14 @@ class MaskSet:
         if size and mask.size != tuple(size):
             raise DataError(f"{source.path}: is {mask.size[0]}×{mask.size[1]}, but its image is {size[0]}×{size[1]}")
         return mask
+
+    def size(self, image: str) -> Size | None:
+        """A mask's own width and height. Outlines have none, as they are drawn at any."""
+        return self._sizes[image]
+
+    @cached_property
+    def _sizes(self) -> dict[str, Size | None]:
+        return {image: legend.size for image, legend in zip(self.sources, self._survey.legends, strict=True)}
 
     def _voids_white(self, mask: Mask) -> bool:
         return Value.grey(255) in mask.legend.values and not mask.legend.noisy and self._white_is_void
@@ -182,19 +202,38 @@ class MaskSet:
         return read
 
 
-def open_masks(source: str, images: Collection[str], required: bool = True) -> MaskSet:
-    """The masks of these ids. Unless one is `required` for each, the images without a mask are left out.
+def _mask_files(source: Path, images: Images) -> dict[str, Path]:
+    """The masks in a folder, or the one mask of an only image."""
+    if source.is_file():
+        if len(images) > 1:
+            raise DataError(f"{source}: is neither a folder of masks nor annotations in a format that we know")
+        return dict.fromkeys(images, source)
+    for folder in (source, source / _VOC_FOLDER):
+        found = {image: find_companion(folder, image, MASK_SUFFIXES) for image in images}
+        if any(found.values()):
+            break
+    paths = {image: path for image, path in found.items() if path}
+    if isinstance(images, Mapping):  # where the masks lie among the images, an image is not its own mask
+        paths = {image: path for image, path in paths.items() if not path.samefile(images[image])}
+    return paths
 
-    `source` is a folder of masks, or the one mask of an only image.
+
+def open_masks(source: str, images: Images, required: bool = True) -> MaskSet:
+    """The masks of these images: paths by id, or just ids. Unless `required`, those without a mask are left out.
+
+    `source` is a folder of masks, the one mask of an only image, or any tool's annotations that have outlines.
     """
     os.stat(source)
-    folder = Path(source)
-    if folder.is_file() and len(images) == 1:
-        return MaskSet.of_files(source, dict.fromkeys(images, folder))
-    found = {image: find_companion(folder, image, MASK_SUFFIXES) for image in images}
-    if required or not any(found.values()):
-        found = {image: path or companion(folder, image, MASK_SUFFIXES, "mask") for image, path in found.items()}
-    return MaskSet.of_files(source, {image: path for image, path in found.items() if path})
+    is_picture = source.lower().endswith(MASK_SUFFIXES) and os.path.isfile(source)
+    scan = None if is_picture else outlined_scan(source)
+    sources: Mapping[str, Source] = outlines_of(scan, images, source) if scan else {}
+    if not sources and not (scan and os.path.isfile(source)):
+        sources = MaskSet.of_files(source, _mask_files(Path(source), images)).sources
+    absent = [image for image in images if image not in sources]
+    if absent and (required or not sources):
+        expected = f"{without_extension(absent[0])}.png and the like, and for polygons"
+        raise DataError(f"{source}: has no mask for {some(absent)}; we looked for {expected}")
+    return MaskSet(source, sources)
 
 
 def read_object(path: Path, size: Size | None = None) -> np.ndarray:

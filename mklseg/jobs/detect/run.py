@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from mklseg.files.annotations.formats import read_coco
+from mklseg.files.annotations.reading import coco_numbers
 from mklseg.files.detections import ACCEPTED, coco_results, count_table, detection_table, mask_name
 from mklseg.files.images.sets import ImageSet, open_images
 from mklseg.files.outputs import check_replaceable, output_stems, write_png
@@ -114,12 +114,12 @@ def _coco_numbers(coco: str, image_set: ImageSet, detector: Detector) -> tuple[d
         stems = {name: Path(name).stem for name in image_set.paths}
         images: dict[str, object] = {name: int(stem) if stem.isdecimal() else name for name, stem in stems.items()}
         return images, {name: number for number, name in enumerate(detector.classes, 1)}
-    known = read_coco(coco, list(image_set.paths))
-    absent = sorted(image_set.paths.keys() - known.images.keys())
-    absent += sorted(set(detector.classes) - known.categories.keys())
+    images, categories = coco_numbers(coco, image_set.paths)
+    absent = sorted(image_set.paths.keys() - images.keys())
+    absent += sorted(set(detector.classes) - categories.keys())
     if absent:
         raise DataError(f"{coco}: has no image or category {some(absent)}")
-    return dict(known.images), dict(known.categories)
+    return images, categories
 
 
 def _check(detector: Detector, model: str, selection: Selection, search: Search, outputs: Outputs) -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from mklseg.features.networks.dense import DenseMaps
+from mklseg.files.annotations.reading import read_boxes
 from mklseg.files.config import config_path
 from mklseg.files.describing import new_describer
 from mklseg.files.examples import TrainingSet, boxed_examples, labelled_examples
@@ -14,7 +15,6 @@ from mklseg.files.outputs import check_replaceable, write_png
 from mklseg.files.records import write_record
 from mklseg.files.segmentations import contour_weights
 from mklseg.files.streams import check_output
-from mklseg.files.tables.labels import read_labels
 from mklseg.recognition.cropping import Cropper
 from mklseg.recognition.detector import METHODS, Training, method_name, train_detector
 from mklseg.recognition.stages import Plan, Tools
@@ -42,7 +42,7 @@ class Sources:
 
 def read_training_set(sources: Sources, plan: Plan) -> TrainingSet:
     """Read and check the labels and the images."""
-    labels = read_labels(sources.labels)
+    labels = read_boxes(sources.labels, sources.images)
     labels = labels.narrowed(sources.only) if sources.only else labels.for_training()
     labels = labels.grouped(sources.grouping)
     image_set = open_images(sources.images, labels, rendering=sources.rendering)

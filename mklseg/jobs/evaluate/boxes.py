@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from mklseg.files.annotations.boxes import boxed_rows
+from mklseg.files.annotations.reading import read_boxes
 from mklseg.files.masks.sets import open_masks, read_object
 from mklseg.files.tables.labels import Labels, read_labels
 from mklseg.jobs.evaluate.common import Scoring, evenly_spread, groups_of, places_of, screen, with_interval
@@ -214,22 +215,26 @@ def _mask_figures(
     return mask_scores(each(count, [image for image in range(len(ids)) if objects[image] or len(detections[image])]))
 
 
-def _read_truth(scoring: Scoring) -> Labels:
-    truth = scoring.read_truth()
+def _read_truth(scoring: Scoring, images: str | None, predicted: Sequence[str]) -> Labels:
+    truth = scoring.narrowed(read_boxes(scoring.truth, images, predicted))
     if "x0" not in truth.columns:
         raise DataError(f"{truth.name}: has no boxes; score images by their labels with `mklseg evaluate values`")
     return truth
 
 
 def evaluate_boxes(
-    scoring: Scoring, rule: BoxRule | None = None, poses: Poses | None = None, masks: str | None = None
+    scoring: Scoring,
+    rule: BoxRule | None = None,
+    poses: Poses | None = None,
+    masks: str | None = None,
+    images: str | None = None,
 ) -> Evaluation:
-    """Score a table of detections, and any `poses` in it. `masks` is a folder of true masks."""
+    """Score a table of detections, and any `poses` in it. `masks` has the true masks, and `images` their images."""
     rule = rule or BoxRule()
     predicted = read_labels(scoring.predictions)
-    wanted = _read_truth(scoring)
-    true_ids = sorted(set(wanted.ids))
     offered = list(dict.fromkeys(predicted.ids))
+    wanted = _read_truth(scoring, images, offered)
+    true_ids = sorted(set(wanted.ids))
     ids = [offered[place] for place in places_of(true_ids, offered, predicted.name, "row")]
     screening = screen(ids, predicted, wanted, scoring.allow_seen)
     ids = [ids[place] for place in screening.kept]

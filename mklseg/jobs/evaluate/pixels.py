@@ -130,9 +130,9 @@ def evaluate_pixels(scoring: Scoring, class_file: str | None = None, output: str
     read_result = results.reader(classes, predicted=True, strict=stated is not None)
 
     def read(image: int) -> MaskPair:
-        truth = read_truth(ids[image])
-        height, width = truth.shape
-        predicted = read_result(ids[image], (width, height))
+        predicted = read_result(ids[image], masks.size(ids[image]))
+        height, width = predicted.shape
+        truth = read_truth(ids[image], (width, height))
         return MaskPair(truth, predicted, _confidence(listing.confidence(image), truth.shape))
 
     return screening.recorded(score_masks(ids, classes, read, groups_of(ids, only)))
