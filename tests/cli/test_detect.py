@@ -3,7 +3,6 @@
 import json
 from pathlib import Path
 
-import numpy as np
 import pytest
 from PIL import Image
 
@@ -81,35 +80,6 @@ def test_a_patch_is_found(run, photos):
 def test_bad_boxes_are_refused_with_their_line(run, shapes, box):
     run.write("train.tsv", "id label x0 y0 x1 y1", [("0.png", "dart", -5, -5, 40, 40), ("1.png", "dart", *box)])
     assert "line 3" in run("detect train scenes --labels train.tsv -o d.npz", code=1)
-
-
-def test_coco_annotations(run, shapes):
-    content = {
-        "images": [{"id": 7, "file_name": "sub/0.png"}, {"id": 8, "file_name": "sub/1.png"}],
-        "categories": [{"id": 3, "name": "NA"}],
-    }
-    Path("c.json").write_text(
-        json.dumps(content | {"annotations": [{"image_id": 7, "category_id": 3, "bbox": [1, 2, 3.5, 4], "iscrowd": 1}]})
-    )
-    assert run("labels scenes --annotations c.json").splitlines()[1:] == [
-        "0.png\tNA\t1\t2\t4.5\t6\t1",
-        "1.png\t\t\t\t\t\t",
-    ]
-
-
-def test_voc_caltech_and_uiuc_annotations(run, data):
-    voc, cars = data / "voc2007-sample", data / "uiuc-cars"
-    Path("set.txt").write_text("000042  1\n")
-    table = run.table("labels --only set.txt", voc / "JPEGImages", "--annotations", voc / "Annotations")
-    assert [table[key][0] for key in table] == ["000042.jpg", "train", "262", "31", "500", "295"]
-    table = run.table("labels", data / "caltech101/images", "--annotations", data / "caltech101/Annotations")
-    assert [table[key][0] for key in table][:6] == ["airplanes/image_0002.jpg", "airplanes", "58", "34", "342", "153"]
-    for truth, listed in (("trueLocations.txt", "test.tsv"), ("trueLocations_Scale.txt", "test-scale.tsv")):
-        ours = [
-            row.split("\t") for row in run("labels", cars / "images", "--annotations", cars / truth).splitlines()[1:]
-        ]
-        theirs = [row.split("\t") for row in (cars / listed).read_text().splitlines()[1:]]
-        assert {(r[0], *np.float32(r[2:])) for r in ours} == {(r[0], *np.float32(r[2:])) for r in theirs}
 
 
 def test_a_constellation_learns_faces(run, data):

@@ -16,7 +16,7 @@ from mklseg.rows.groups import Grouping
 
 @click.command()
 @click.argument("images")
-@click.option("--labels", "label_file", required=True, metavar="FILE", help="Boxes; for constellation, labels.")
+@click.option("--labels", "label_file", required=True, metavar="PATH", help="Boxes, in any format; or labels.")
 @click.option(
     "--method",
     type=click.Choice(list(METHODS)),
@@ -39,7 +39,7 @@ from mklseg.rows.groups import Grouping
 @click.option(
     "--min-size", type=click.FloatRange(8), help="The root of the least area to seek.  [default: from the boxes]"
 )
-@click.option("--masks", metavar="DIR", help="Masks of the objects, for regions and multiplicative.")
+@click.option("--masks", metavar="PATH", help="Masks or polygons of the objects, for regions and multiplicative.")
 @click.option("--cues", default="contour", metavar="NAMES", help=f"Of regions: {', '.join(CUES)}.")
 @options.pose
 @click.option(

@@ -239,3 +239,18 @@ def test_annotations_are_truth_without_their_images(run):
     assert run.json("evaluate boxes found.tsv --truth yolo --images photos")["map"] == 1
     Path("photos").rename("images")
     assert run.json("evaluate boxes found.tsv --truth yolo")["map"] == 1
+
+
+def test_voc_caltech_and_uiuc_annotations(run, data):
+    voc, cars = data / "voc2007-sample", data / "uiuc-cars"
+    Path("set.txt").write_text("000042  1\n")
+    table = run.table("labels --only set.txt", voc / "JPEGImages", "--annotations", voc / "Annotations")
+    assert [table[key][0] for key in table] == ["000042.jpg", "train", "262", "31", "500", "295"]
+    table = run.table("labels", data / "caltech101/images", "--annotations", data / "caltech101/Annotations")
+    assert [table[key][0] for key in table][:6] == ["airplanes/image_0002.jpg", "airplanes", "58", "34", "342", "153"]
+    for truth, listed in (("trueLocations.txt", "test.tsv"), ("trueLocations_Scale.txt", "test-scale.tsv")):
+        ours = [
+            row.split("\t") for row in run("labels", cars / "images", "--annotations", cars / truth).splitlines()[1:]
+        ]
+        theirs = [row.split("\t") for row in (cars / listed).read_text().splitlines()[1:]]
+        assert {(r[0], *np.float32(r[2:])) for r in ours} == {(r[0], *np.float32(r[2:])) for r in theirs}
