@@ -229,6 +229,7 @@ class MKLClassifier(ClassifierMixin, _MKL):
     """
 
     C: float | None = None
+    machine: str | None = None
     weights: str | None = None
     multiclass: str = "one-vs-all"
     class_weight: Any = None
@@ -269,6 +270,7 @@ class MKLRegressor(RegressorMixin, _MKL):
     """Multiple kernel ε-regression."""
 
     C: float | None = None
+    machine: str | None = None
     epsilon: float | None = None
     _task: ClassVar[str] = "regress"
 

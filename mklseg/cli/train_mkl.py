@@ -119,6 +119,11 @@ def _class_weight(ctx: click.Context, parameter: click.Parameter, text: str | No
     metavar="NAME|PAIRS",
     help="none, offsets, balanced, or CLASS=NUMBER.  [default: by validation for unbalanced classes; none with -C]",
 )
+@click.option(
+    "--machine",
+    type=click.Choice(["svm", "ridge"]),
+    help="[default: ridge for three classes or more if C is open, else svm]",
+)
 @click.option("-C", "C", type=options.positive, help="The cost of the loss.  [default: by validation]")
 @click.option(
     "--epsilon", type=click.FloatRange(0), help="Regression's free error.  [default: 0.05 of the target's deviation]"

@@ -127,10 +127,12 @@ def _feature_rows(features: Source, labels: Labels, rows: TrainingRows) -> np.nd
 
 def _with_order_and_folds(target: Target, labels: Labels, rows: TrainingRows, numbered: bool) -> Target:
     """Row numbers change when rows are listed differently, so only real ids set the order."""
-    parts = labels.parts
-    held_out = None if parts is None else np.array([part == "val" for part in parts])
+    target = with_groups(target, labels, rows)
+    held_out = None if labels.parts is None else np.array([part == "val" for part in labels.parts])
+    if held_out is not None and target.groups is not None:  # a group that also trains is not validated on
+        held_out &= ~np.isin(target.groups, target.groups[~held_out])
     names = None if numbered else np.array(rows.ids)
-    return replace(with_groups(target, labels, rows), held_out=held_out, names=names)
+    return replace(target, held_out=held_out, names=names)
 
 
 def _fitted(channels: Mapping[str, Channel], target: Target, options: Options) -> Model:

@@ -13,8 +13,8 @@ from mklseg.learning.losses import Loss
 from mklseg.learning.predictor import Predictor
 from mklseg.learning.preparing import TrainingSet
 from mklseg.learning.selection.folds import Fold, held_rows
+from mklseg.learning.spreading import each_on
 from mklseg.learning.targets import Target
-from mklseg.support.threads import each
 
 _SHARES = (0.95, 0.8, 0.6, 0.4, 0.2)
 
@@ -77,7 +77,7 @@ def _held_out_scores(kernel: np.ndarray, target: Target, folds: list[Fold], loss
         trained = _fit_one(restricted(kernel[None], fold.train)[0], target.take(fold.train), loss, solver)
         return trained.scores(restricted(kernel[None], fold.held, fold.train))
 
-    return np.vstack(each(scores, folds))
+    return np.vstack(each_on(len(kernel), scores, folds))
 
 
 def fit_boosted(rows: TrainingSet, folds: list[Fold], loss: Loss, solver: Solver) -> Trained:

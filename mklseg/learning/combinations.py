@@ -9,6 +9,8 @@ from mklseg.kernels.pairwise import squared_distances
 from mklseg.support.resources import empty, zeros
 from mklseg.support.stored import stored
 
+_GATHERED = 2**17  # values of whole rows that stay in the cache while their columns are picked
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -20,14 +22,16 @@ class Rows:
 
 def restricted(data: Any, rows: np.ndarray, columns: np.ndarray | None = None) -> Any:
     """A stack, or `Rows`, on some of its rows and columns; by default the columns are those of the rows."""
-    from mklseg.learning.stacks import submatrices  # Numba loads only for training
-
     if columns is None:
         columns = rows
     if isinstance(data, Rows):
         return Rows(data.left[rows], data.right[columns])
     out = empty((len(data), len(rows), len(columns)), data.dtype)
-    submatrices(data, rows.astype(np.uint32), columns.astype(np.uint32), out)
+    step = max(_GATHERED // data.shape[2], 1)
+    for matrix, target in zip(data, out, strict=True):
+        for start in range(0, len(rows), step):
+            band = slice(start, start + step)
+            matrix[rows[band]].take(columns, 1, target[band], "clip")
     return out
 
 

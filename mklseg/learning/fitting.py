@@ -13,10 +13,10 @@ from mklseg.learning.iterates import Method
 from mklseg.learning.losses import Loss, Problems
 from mklseg.learning.predictor import Machine, Predictor
 from mklseg.learning.preparing import TrainingSet
+from mklseg.learning.spreading import each_on
 from mklseg.learning.targets import Decoder, Target
 from mklseg.support.compatibility import option
 from mklseg.support.errors import OptionError
-from mklseg.support.threads import each
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,9 @@ def fit_fixed(
     """Train on the `kernel`, (rows, rows), that these weights give."""
     problems = solver.problems(loss, target)
     method = solver.method(combination)
-    solutions = each(lambda dual: method.solver(dual, kernel, method.tolerance, None), problems.duals.values())
+    solutions = each_on(
+        len(kernel), lambda dual: method.solver(dual, kernel, method.tolerance, None), problems.duals.values()
+    )
     objective = sum(solution.objective for solution in solutions)
     fit = replace(settled(weights, objective, all(solution.converged for solution in solutions)), solutions=solutions)
     alone = len(problems.duals) == 1 and not solver.shard

@@ -11,8 +11,8 @@ import numpy as np
 from mklseg.learning.combinations import Combination, Sum
 from mklseg.learning.newton import hessian_root, newton_target
 from mklseg.learning.penalties import Penalty, Simplex
+from mklseg.learning.spreading import each_on
 from mklseg.learning.svm.dual import Dual, Solution, solve
-from mklseg.support.threads import each
 
 DualSolver = Callable[[Dual, np.ndarray, float, np.ndarray | None], Solution]
 _KEPT_PRODUCTS = 3e7  # values; beyond them, a Newton step computes its products again
@@ -79,7 +79,11 @@ class Iterate:
             except np.linalg.LinAlgError:
                 return
             extra -= method.log_det * 2 * np.log(self._factor.diagonal()).sum()
-        self.solutions = each(lambda k: method.solver(duals[k], self.kernel, tolerance, starts[k]), range(len(duals)))
+
+        def solved(k: int) -> Solution:
+            return method.solver(duals[k], self.kernel, tolerance, starts[k])
+
+        self.solutions = each_on(len(self.kernel), solved, range(len(duals)))
         self.objective = sum(solution.objective for solution in self.solutions) + extra
 
     def moved(self, weights: np.ndarray, tolerance: float) -> "Iterate":
@@ -101,7 +105,7 @@ class Iterate:
             gains = products.reshape(len(products), -1) @ solution.coefficients.ravel() / 2
             return gains, products if len(self.duals) * products.size < _KEPT_PRODUCTS else None
 
-        return each(part, self.solutions)
+        return each_on(len(self.kernel), part, self.solutions)
 
     @cached_property
     def gains(self) -> np.ndarray:
@@ -165,7 +169,7 @@ class Iterate:
                 products = self._products(self.solutions[k])
             return hessian_root(self.duals[k], self.solutions[k], self.kernel, products)
 
-        roots = [part for part in each(root, range(len(self.duals))) if part is not None]
+        roots = [part for part in each_on(len(self.kernel), root, range(len(self.duals))) if part is not None]
         if len(roots) < len(self.duals):
             return None
         return newton_target(self.weights, self.gradient, np.hstack(roots), quadratic) - self.weights

@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import LinAlgError, cho_factor, cho_solve
 
 from mklseg.kernels.channels import Channel, scaled
+from mklseg.learning.cholesky import definite_solve
 from mklseg.learning.losses import Loss
 from mklseg.learning.model import Model, OutOfFold
 from mklseg.learning.options import Options
@@ -19,7 +19,7 @@ from mklseg.learning.predictor import Predictor, dense_machines
 from mklseg.learning.ridge import kernel_variance
 from mklseg.learning.selection import splits
 from mklseg.learning.selection.assessment import Assessment
-from mklseg.learning.targets import Decoder, Target
+from mklseg.learning.targets import Target
 from mklseg.learning.training import train
 from mklseg.support.errors import OptionError
 from mklseg.support.threads import imap
@@ -78,8 +78,8 @@ class _LeastSquares:
             matrix = self.square + ridge * self.regulariser
             matrix.flat[:: len(matrix) + 1] += jitter * self.square.trace() / len(matrix) + 1e-12
             try:
-                answer = cho_solve(cho_factor(matrix.T, overwrite_a=True, check_finite=False), self.right)
-            except LinAlgError:
+                answer = definite_solve(matrix, self.right)
+            except np.linalg.LinAlgError:
                 continue
             return answer[:-1], answer[-1] - self.centre @ answer[:-1]
         raise OptionError("the kernel is not positive definite, which landmarks need")
@@ -127,9 +127,8 @@ def train_on_landmarks(read: Reader, target: Target, options: Options, shares: n
     if shares is not None:
         target = replace(target, weights=target.row_weights * shares)
     loss = options.loss.alternatives(target)[0] if options.tunes else options.loss.unvalidated()
-    table = 2 * target.table() - 1 if target.classes else target.values[:, None]
     inner = np.vstack([kernel for _, kernel in landmarks.blocks(rows)])
-    equations = _LeastSquares(inner, table, loss.row_factors(target))
+    equations = _LeastSquares(inner, target.machine_table(), loss.row_factors(target))
     is_held = _held_out(target, seed)
     equations.add(landmarks.blocks(np.flatnonzero(~is_held)))
     held = list(landmarks.blocks(np.flatnonzero(is_held)))
@@ -140,7 +139,7 @@ def train_on_landmarks(read: Reader, target: Target, options: Options, shares: n
     model = Model(
         inputs=landmarks.inputs,
         predictor=Predictor.of(pilot.predictor.combination, pilot.predictor.weights, machines),
-        decoder=Decoder("labels" if target.multilabel else "direct", target.classes, offsets=best.assessment.offsets),
+        decoder=replace(target.direct_decoder(), offsets=best.assessment.offsets),
         support=rows,
         report=pilot.report,
         settings=pilot.settings | {"landmarks": len(rows), "ridge": best.ridge},

@@ -50,12 +50,17 @@ def graded_pairs(values: np.ndarray, seed: int) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Loss:
-    """Define `problems` and `assess`. The fields are options of `train-mkl`; without `C`, validation chooses it."""
+    """Define `problems` and `assess`. The fields are options of `train-mkl`; without `C`, validation chooses it.
+
+    The `machine` "ridge" puts the squared error in place of the loss's own.
+    """
 
     C: float | None = None
+    machine: Literal["svm", "ridge"] | None = None
     task: ClassVar[str]
     supervised: ClassVar[bool] = True
     has_probabilities: ClassVar[bool] = False
+    has_least_squares: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         if self.C is not None and not 0 < self.C < np.inf:
@@ -75,6 +80,11 @@ class Loss:
     def in_libsvm(self) -> bool:
         """Whether LIBSVM has this loss."""
         return True
+
+    @property
+    def allows_ridge(self) -> bool:
+        """Whether no option of this loss needs an SVM."""
+        return self.has_least_squares
 
     def check(self, target: Target) -> None:
         """Refuse a target that this loss cannot learn."""
@@ -114,6 +124,7 @@ class Classify(Loss):
     multiclass: Literal["one-vs-all", "one-vs-one", "joint"] = "one-vs-all"
     class_weight: Literal["auto", "none", "offsets", "balanced"] | dict = "auto"
     task: ClassVar[str] = "classify"
+    has_least_squares: ClassVar[bool] = True
     has_probabilities: ClassVar[bool] = True
 
     @property
@@ -123,6 +134,10 @@ class Classify(Loss):
     @property
     def in_libsvm(self) -> bool:
         return self.multiclass != "joint"
+
+    @property
+    def allows_ridge(self) -> bool:
+        return self.multiclass == "one-vs-all"
 
     def check(self, target: Target) -> None:
         super().check(target)
@@ -203,6 +218,7 @@ class Multilabel(Loss):
     """Several labels a row: a hinge loss for each label. Validation sets each one's threshold."""
 
     task: ClassVar[str] = "multilabel"
+    has_least_squares: ClassVar[bool] = True
     has_probabilities: ClassVar[bool] = True
 
     def problems(self, target: Target) -> Problems:
@@ -218,6 +234,11 @@ class Regress(Loss):
 
     epsilon: float | None = None
     task: ClassVar[str] = "regress"
+    has_least_squares: ClassVar[bool] = True
+
+    @property
+    def allows_ridge(self) -> bool:
+        return self.epsilon is None
 
     def usual_cost(self, target: Target) -> float:
         return float(target.values.std())

@@ -9,9 +9,9 @@ import numpy as np
 from mklseg.learning.combinations import restricted, row_count
 from mklseg.learning.descent import Fit, descend
 from mklseg.learning.iterates import Iterate, Method
+from mklseg.learning.spreading import each_on
 from mklseg.learning.svm.dual import Dual, Solution, solve
 from mklseg.support.errors import OptionError
-from mklseg.support.threads import each
 
 _ROUGH = 0.01  # the duals' first tolerance
 _WORKING_SET_ROWS = 300  # smaller problems are solved whole
@@ -120,7 +120,7 @@ def learn_each(
                 return _on_likely_rows(method, dual, data, weights, first)
         return learn(method, [dual], data, weights, start)
 
-    return each(learn_one, range(len(duals)))
+    return each_on(len(shared), learn_one, range(len(duals)))
 
 
 def solved_again(method: Method, duals: Sequence[Dual], data: Any, fit: Fit) -> Fit:

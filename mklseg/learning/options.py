@@ -9,9 +9,10 @@ import numpy as np
 
 from mklseg.learning.combinations import COMBINATIONS, Combination
 from mklseg.learning.fitting import Solver
-from mklseg.learning.losses import LOSSES, Classify, Loss, Regress
+from mklseg.learning.losses import LOSSES, Classify, Loss
 from mklseg.learning.penalties import PENALTIES, GivenPenalty, Penalty, PenaltyOptions, Sphere
 from mklseg.learning.selection.folds import Selection
+from mklseg.learning.targets import Target
 from mklseg.learning.weighting import WEIGHTINGS, Automatic, Learned, Weighting
 from mklseg.support import settings
 from mklseg.support.compatibility import option, refuse_others
@@ -19,6 +20,7 @@ from mklseg.support.errors import OptionError, lookup
 from mklseg.support.settings import Real
 
 T = TypeVar("T")
+_MOST_RIDGE_ROWS = 5000  # its cost is cubic, and it keeps every row
 COMBINES = [*WEIGHTINGS, *COMBINATIONS]
 
 
@@ -56,8 +58,12 @@ class Options:
             raise OptionError(
                 f"LIBSVM has no ordinal, ranking or joint multiclass loss; drop {option('solver', 'libsvm')}"
             )
-        least_squares = self.loss.has_probabilities or isinstance(self.loss, Regress)
-        if self.solver.landmarks and not (least_squares and self.weighting.is_one_kernel):
+        if self.loss.machine == "ridge" and not self.allows_ridge:
+            raise OptionError(
+                f"{option('machine', 'ridge')} classifies or regresses at weights from a rule such as average or "
+                "tuned-sum, and takes no option of the SVM"
+            )
+        if self.solver.landmarks and not (self.loss.has_least_squares and self.weighting.is_one_kernel):
             raise OptionError(
                 f"{option('landmarks')} classifies or regresses with one set of weights; "
                 "not per class, boost or nearest"
@@ -66,6 +72,12 @@ class Options:
             raise OptionError(
                 "--shard needs fixed settings: -C, and --weights per-class or a rule such as --combine average"
             )
+
+    @property
+    def allows_ridge(self) -> bool:
+        """Whether ridge regression can take the SVM's place."""
+        needs_svm = self.solver.solver == "libsvm" or self.solver.shard
+        return self.loss.allows_ridge and self.weighting.allows_ridge and not needs_svm
 
     @property
     def searches_cost(self) -> bool:
@@ -81,6 +93,13 @@ class Options:
     def validates(self) -> bool:
         """Whether training needs cross-validation."""
         return self.searches_cost or self.loss.needs_folds or self.weighting.needs_folds or self.selection.calibrate
+
+    def with_machine_for(self, target: Target) -> "Options":
+        """Where C and the machine are open, ridge regression serves three classes or more, and the SVM all else."""
+        suits_ridge = len(target.classes) > 2 and len(target) <= _MOST_RIDGE_ROWS
+        if self.loss.machine is None and self.searches_cost and self.allows_ridge and suits_ridge:
+            return replace(self, loss=replace(self.loss, machine="ridge"))
+        return self
 
     def with_cost(self, cost: float) -> "Options":
         """These options at another C."""

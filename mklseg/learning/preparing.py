@@ -12,14 +12,13 @@ from mklseg.kernels.definite import nearest_definite
 from mklseg.kernels.fitted import Kernel, fit_distance, fit_kernel
 from mklseg.kernels.pairwise import self_values
 from mklseg.kernels.scaling import Scaling, fit_scaling
-from mklseg.learning.combinations import Rows, restricted
+from mklseg.learning.combinations import Combination, Rows, restricted
+from mklseg.learning.spreading import each_on
 from mklseg.learning.targets import Target
 from mklseg.support.errors import DataError, OptionError, some
 from mklseg.support.resources import empty
 from mklseg.support.stored import stored
-from mklseg.support.threads import each
 
-_THREADED_ROWS = 400  # smaller kernels are finished faster than threads start
 _DOUBLE_VALUES = 2**21  # a smaller stack keeps the double precision that it came in
 
 
@@ -140,6 +139,10 @@ class TrainingSet:
         repaired = self.prepared.repaired
         return self._restricted(self.prepared.data if repaired is None else repaired)
 
+    def kernel(self, combination: Combination, weights: np.ndarray) -> np.ndarray:
+        """The combined kernel between these rows. Combining first is cheaper than gathering a whole stack."""
+        return self._restricted(combination.kernel(weights, self.prepared.data)[None])[0]
+
     def across(self, held: np.ndarray, train: np.ndarray) -> Any:
         """The data between the rows `held` and the rows `train`."""
         return restricted(self.prepared.data, self._places(held), self._places(train))
@@ -218,8 +221,7 @@ class Preparer:
                 return fit_distance(entry.title, entry.channel, entry.pairs, stack[:, k], mirror)
             return fit_kernel(entry.title, entry.channel, entry.pairs, self.normalize, stack[0, k], mirror)
 
-        places = range(len(measured))
-        kernels = each(finish, places) if size > _THREADED_ROWS else [finish(k) for k in places]
+        kernels = each_on(size, finish, range(len(measured)))
         own = np.array([entry.pairs.values.diagonal() for entry in measured], dtype)
         inputs = Inputs(needs, list(self.channels), self._scalings, kernels, own, mirrored)
         return Prepared(inputs, [kernel.name for kernel in kernels], stack.reshape(-1, size, size))

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import get_lapack_funcs
+
+from mklseg.learning.cholesky import definite_inverse, definite_solve
 
 
 @dataclass(frozen=True)
@@ -33,29 +34,29 @@ def group_blocks(groups: np.ndarray | None) -> list[np.ndarray]:
     """The rows of each group of several. A group is left out whole, or its rows would predict each other."""
     if groups is None:
         return []
-    order = np.argsort(groups, kind="stable")
-    blocks = np.split(order, np.flatnonzero(groups[order][1:] != groups[order][:-1]) + 1)
-    if len(blocks) == 1:
+    _, numbers, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    if len(sizes) == 1:
         return []
-    return [rows for rows in blocks if len(rows) > 1]
+    return [np.flatnonzero(numbers == group) for group in np.flatnonzero(sizes > 1)]
 
 
-def _bordered_inverse(kernel: np.ndarray, means: np.ndarray, ridge: float) -> np.ndarray:
-    """Centring stands for the bias. The constant vector, which it leaves no eigenvalue, is lifted and taken out."""
-    count = len(kernel)
-    lift = kernel_variance(kernel)
+def _regularised(kernel: np.ndarray, means: np.ndarray, lift: float, ridge: np.ndarray | float) -> np.ndarray:
+    """The centred kernel plus the ridge. Centring leaves the constant vector no eigenvalue, so that gets `lift`."""
     matrix = kernel - means
-    matrix -= (means - means.mean() - lift / count)[:, None]
-    matrix.flat[:: count + 1] += ridge
-    factorise, invert = get_lapack_funcs(("potrf", "potri"), [matrix])
-    factor, failed = factorise(matrix.T, overwrite_a=True)
-    if failed:
-        raise np.linalg.LinAlgError("the kernel is not positive definite")
-    half = invert(factor, overwrite_c=True)[0]
-    half.flat[:: count + 1] /= 2
-    inverse = np.add(half.T, half, order="C")
-    inverse -= 1 / (count * (ridge + lift))
-    return inverse
+    matrix -= (means - means.mean() - lift / len(kernel))[:, None]
+    matrix.flat[:: len(kernel) + 1] += ridge
+    return matrix
+
+
+def solve_ridge(kernel: np.ndarray, targets: np.ndarray, ridges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The coefficients, (rows, outputs), and the biases, where each row has its own ridge. No row is left out."""
+    means = kernel.mean(0)
+    matrix = _regularised(kernel, means, kernel_variance(kernel), ridges)
+    solved = definite_solve(matrix, np.column_stack([np.ones(len(kernel)), targets]))
+    constant, coefficients = np.hsplit(solved, [1])
+    coefficients = coefficients - constant * (coefficients.sum(0) / constant.sum())  # they must sum to 0
+    fitted = targets - ridges[:, None] * coefficients
+    return coefficients, fitted.mean(0) - means.astype(float) @ coefficients
 
 
 def fit_ridge(kernel: np.ndarray, targets: np.ndarray, ridge: float, blocks: Sequence[np.ndarray] = ()) -> Ridge:
@@ -64,7 +65,9 @@ def fit_ridge(kernel: np.ndarray, targets: np.ndarray, ridge: float, blocks: Seq
     The rows of each of `blocks` are left out together. An indefinite kernel raises `LinAlgError`.
     """
     means = kernel.mean(0)
-    inverse = _bordered_inverse(kernel, means, ridge)
+    lift = kernel_variance(kernel)
+    inverse = definite_inverse(_regularised(kernel, means, lift, ridge))
+    inverse -= 1 / (len(kernel) * (ridge + lift))  # takes the constant vector out again
     coefficients = inverse @ targets
     left_out = targets - coefficients / inverse.diagonal()[:, None]
     block_inverses = [np.linalg.inv(inverse[np.ix_(rows, rows)]) for rows in blocks]

@@ -39,6 +39,14 @@ class Target:
         return bool((self.values != self.values[:1]).any())
 
     @property
+    def can_leave_out(self) -> bool:
+        """Whether a row that is left out can be predicted: some class must have rows in two groups."""
+        if self.multilabel or not self.classes:
+            return len(self) > 2
+        groups = np.arange(len(self)) if self.groups is None else np.unique(self.groups, return_inverse=True)[1]
+        return np.unique([self.values, groups], axis=1).shape[1] > len(np.unique(self.values))
+
+    @property
     def row_weights(self) -> np.ndarray:
         """How much each row counts: (rows,)."""
         return np.ones(len(self)) if self.weights is None else self.weights
@@ -59,6 +67,13 @@ class Target:
         places[rows] = np.arange(len(rows))
         pairs = places[self.pairs]
         return replace(self, pairs=pairs[(pairs >= 0).all(1)], **by_row)
+
+    def among_own_classes(self) -> "Target":
+        """This target without the classes that none of its rows has."""
+        if self.multilabel or not self.classes:
+            return self
+        present, values = np.unique(self.values, return_inverse=True)
+        return replace(self, values=values, classes=tuple(self.classes[k] for k in present))
 
     def strata(self) -> np.ndarray:
         """A small number for each row, to spread over folds: its class, its rarest label, or its value's quintile."""
@@ -88,6 +103,14 @@ class Target:
         if self.classes:
             return np.eye(len(self.classes))[self.values]
         return ((self.values - self.values.mean()) / (self.values.std() or 1))[:, None]
+
+    def machine_table(self) -> np.ndarray:
+        """What a least-squares machine fits: ±1 for each class, (rows, classes), or the values, (rows, 1)."""
+        return 2 * self.table() - 1 if self.classes else self.values[:, None]
+
+    def direct_decoder(self) -> "Decoder":
+        """The decoder of a machine that has an output for each column of `machine_table`."""
+        return Decoder("labels" if self.multilabel else "direct", self.classes)
 
 
 def _nothing() -> np.ndarray:

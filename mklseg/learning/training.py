@@ -109,7 +109,7 @@ def train(channels: Mapping[str, Channel], target: Target, options: Options | No
 
     The model can work from the features of every channel that came as features.
     """
-    options = options or Options()
+    options = (options or Options()).with_machine_for(target)
     options.loss.check(target)
     if not options.validates:
         return _train(channels, target, options)

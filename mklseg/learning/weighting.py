@@ -28,6 +28,7 @@ class Weighting:
 
     name: ClassVar[str]
     has_cost: ClassVar[bool] = True
+    allows_ridge: ClassVar[bool] = False
     is_one_kernel: ClassVar[bool] = True  # the machines share one combined kernel, so that landmarks can use it
     cost_factor: ClassVar[float] = 1.0  # multiplies the C that the search starts from
 
@@ -89,6 +90,8 @@ class Weighting:
 class Rule(Weighting):
     """Weights that do not depend on the machines. Define `weights`; by default they are even."""
 
+    allows_ridge: ClassVar[bool] = True
+
     @property
     def can_shard(self) -> bool:
         return True
@@ -100,12 +103,20 @@ class Rule(Weighting):
 
     def on_kernel(self, combination: Combination, weights: np.ndarray, kernel: np.ndarray, target: Target) -> Learner:
         """The learner on the combined `kernel`, (rows, rows)."""
-        return lambda loss, solver: [fitting.fit_fixed(combination, weights, kernel, target, loss, solver)]
+
+        def learn(loss: Loss, solver: Solver) -> list[Trained]:
+            if loss.machine != "ridge":
+                return [fitting.fit_fixed(combination, weights, kernel, target, loss, solver)]
+            from mklseg.learning.least_squares import fit_least_squares
+
+            return [fit_least_squares(combination, weights, kernel, target, loss)]
+
+        return learn
 
     def learner(self, rows: TrainingSet, selection: Selection) -> Learner:
         weights = self.weights(rows, selection.seed)
         combination = self.on(rows.prepared)
-        return self.on_kernel(combination, weights, combination.kernel(weights, rows.data()), rows.target)
+        return self.on_kernel(combination, weights, rows.kernel(combination, weights), rows.target)
 
 
 @dataclass(frozen=True)
@@ -135,7 +146,7 @@ class Single(Rule):
     def weights(self, rows: TrainingSet, seed: int) -> np.ndarray:
         from mklseg.learning.selection.leave_one_out import single_losses
 
-        losses = single_losses(rows.weighing_data(), rows.target, seed)
+        losses = single_losses(rows, seed)
         return (np.arange(len(losses)) == losses.argmin()).astype(float)
 
 
@@ -158,7 +169,7 @@ class TunedSum(Rule):
     def weights(self, rows: TrainingSet, seed: int) -> np.ndarray:
         from mklseg.learning.selection.leave_one_out import tuned_weights
 
-        return tuned_weights(self.on(rows.prepared), rows.weighing_data(), rows.target, seed)
+        return tuned_weights(self.on(rows.prepared), rows, seed)
 
 
 @dataclass(frozen=True)
@@ -175,6 +186,7 @@ class Nearest(Rule):
 
     name: ClassVar[str] = "nearest"
     has_cost: ClassVar[bool] = False
+    allows_ridge: ClassVar[bool] = False
     is_one_kernel: ClassVar[bool] = False
     can_shard: ClassVar[bool] = False
 
@@ -192,6 +204,7 @@ class Probe(Rule):
     name: ClassVar[str] = "probe"
     combination: ClassVar[Combination] = Linear()
     can_shard: ClassVar[bool] = False
+    allows_ridge: ClassVar[bool] = False
     cost_factor: ClassVar[float] = 10.0
 
     def check(self, loss: Loss) -> None:
@@ -235,14 +248,11 @@ class Boost(Weighting):
 
 @dataclass(frozen=True)
 class Automatic(Average):
-    """Validation chooses among the rules. Where it cannot, this is the mean of the kernels."""
+    """Tuned weights, unless validation shows that another rule is better."""
 
     name: ClassVar[str] = "auto"
     needs_folds: ClassVar[bool] = True
     can_shard: ClassVar[bool] = False
-
-    def alternatives(self) -> list[Weighting]:
-        return [Average()]
 
 
 @dataclass(frozen=True)

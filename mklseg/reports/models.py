@@ -9,7 +9,7 @@ from mklseg.learning.model import Model
 from mklseg.metrics.classes import label_precisions
 from mklseg.reports.text import aligned, percent
 
-_SETTINGS = ("task", "combine", "penalty", "p", "weights", "C", "class_weight", "mirror", "landmarks")
+_SETTINGS = ("task", "combine", "penalty", "p", "weights", "machine", "C", "class_weight", "mirror", "landmarks")
 _FIGURES = {"mean_class_accuracy": "mean class accuracy", "mean_ap": "mean AP"}
 _MOST_WEIGHTS = 20  # in a list
 _MOST_COLUMNS = 10  # weights in a table by class

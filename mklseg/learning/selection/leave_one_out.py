@@ -4,18 +4,28 @@ The SVM's own objective rewards kernels that separate the training rows; this re
 ones (after Cawley, Talbot 2007; Chapelle et al. 2002).
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize, minimize_scalar
 from scipy.special import expit, log_softmax
 
-from mklseg.learning.combinations import Combination, Mirrored, Sum, restricted
+from mklseg.kernels.definite import centred
+from mklseg.learning.combinations import Combination, Sum
+from mklseg.learning.preparing import TrainingSet
 from mklseg.learning.ridge import fit_ridge, group_blocks, kernel_variance
+from mklseg.learning.spreading import each_on
 from mklseg.learning.targets import Target
 
-MOST_ROWS = 2000  # the cost is cubic, and a few weights need no more
+_MOST_ROWS = 2000  # a few weights need no more
+_USUAL_ROWS = 400  # of a problem that holds some of the classes
+_LEAST_CLASSES = 10
+_LARGEST_PROBLEM = 1000
+_PRIOR = 0.5  # the precision of each weight's logarithm, against the loss summed over rows
+_ISOTROPY = 6  # the power of the alignment
 _EVALUATIONS = 14
 _RIDGE = 0.03  # as a share of the rows' variance under the kernel
 _STRETCH = 30  # multiplies the objective, to give the first steps a useful size
@@ -103,33 +113,74 @@ def evaluate(kernel: np.ndarray, target: Target, ridge: float | None = None) -> 
     return LeftOutLoss(value, gradient)
 
 
-def sampled(stack: np.ndarray, target: Target, seed: int) -> tuple[np.ndarray, Target]:
-    """A stack and its target on at most MOST_ROWS rows."""
-    if len(target) <= MOST_ROWS:
-        return stack, target
-    rows = target.sample(MOST_ROWS, seed)
-    return restricted(stack, rows), target.take(rows)
+def separate_problems(target: Target, seed: int) -> list[np.ndarray]:
+    """The rows of a few smaller problems that stand for the whole, whose cost is cubic.
+
+    Many classes are dealt out whole, so that each keeps its number of rows.
+    """
+    rng = np.random.default_rng(seed)
+    rows = target.sample(_MOST_ROWS, seed)
+    parts = [rows]
+    count = min(round(len(rows) / _USUAL_ROWS), len(target.classes) // _LEAST_CLASSES)
+    if count > 1 and not target.multilabel:
+        part_of_class = rng.permutation(len(target.classes)) % count
+        parts = [rows[part_of_class[target.values[rows]] == k] for k in range(count)]
+    strata = target.strata()
+    problems = []
+    for part in parts:
+        pieces = math.ceil(len(part) / _LARGEST_PROBLEM)
+        ordered = part[np.argsort(strata[part], kind="stable")]
+        problems += [np.sort(ordered[k::pieces]) for k in range(pieces)]
+    return problems
 
 
-def tuned_weights(combination: Combination, stack: np.ndarray, target: Target, seed: int = 0) -> np.ndarray:
+class _Problems:
+    """The separate problems of a training set, each with its own stack."""
+
+    def __init__(self, rows: TrainingSet, seed: int) -> None:
+        parts = [rows.take(part) for part in separate_problems(rows.target, seed)]
+        self.sizes = np.array([len(part.target) for part in parts])
+        self.targets = [part.target.among_own_classes() for part in parts]
+        self.stacks = each_on(self.sizes.min(), TrainingSet.weighing_data, parts)
+
+    def mean(self, function: Callable[[np.ndarray, Target], Any]) -> np.ndarray:
+        """The mean of a function of stack and target, with each problem counting by its rows."""
+        values = each_on(self.sizes.min(), lambda k: function(self.stacks[k], self.targets[k]), range(len(self.sizes)))
+        return np.average(values, 0, self.sizes)
+
+
+def _isotropic_weights(stack: np.ndarray) -> np.ndarray:
+    """With one row a class, nothing can be left out. Kernels that set all rows about equally far apart do best."""
+    alignments = np.array([matrix.trace() / (np.linalg.norm(matrix) + 1e-30) for matrix in map(centred, stack)])
+    weights = (np.maximum(alignments, 0) / len(stack[0]) ** 0.5) ** _ISOTROPY + 1e-30
+    return weights / weights.sum()
+
+
+def tuned_weights(combination: Combination, rows: TrainingSet, seed: int = 0) -> np.ndarray:
     """Weights for a sum, which add up to 1, or for a product. A weak prior holds them near even ones."""
-    stack, target = sampled(stack, target, seed)
-    count = len(stack) // 2 if isinstance(combination, Mirrored) else len(stack)
+    count = len(rows.prepared.names)
     additive = isinstance(combination, Sum)
-    spreads = np.array([kernel_variance(matrix) for matrix in stack]) if additive else np.ones(count)
+    if (additive and count == 1) or not rows.target.can_leave_out:
+        return _isotropic_weights(rows.weighing_data()) if additive else np.full(count, 1 / count)
+    problems = _Problems(rows, seed)
+    spreads = problems.mean(lambda stack, _: list(map(kernel_variance, stack))) if additive else np.ones(count)
     even = 1 / (count * np.maximum(spreads, 0.05 * np.median(spreads)))
-    usual_ridge = _RIDGE * kernel_variance(combination.kernel(even, stack))
-    prior = 1 / len(target)
+    usual_ridge = _RIDGE * float(problems.mean(lambda stack, _: kernel_variance(combination.kernel(even, stack))))
+    prior = _PRIOR / problems.sizes.sum()
 
     def objective(logs: np.ndarray) -> tuple[float, np.ndarray]:
         weights = even * np.exp(logs[:-1])
         ridge = usual_ridge * float(np.exp(logs[-1]))
-        kernel = combination.kernel(weights, stack)
-        loss = evaluate(kernel, target, ridge)
-        sensitivity = loss.gradient()
-        by_weight = weights * combination.gradient(weights, stack, kernel, sensitivity)
-        slopes = np.append(by_weight, ridge * sensitivity.trace())
-        return _STRETCH * (loss.value + prior * logs @ logs / 4), _STRETCH * (slopes + prior * logs / 2)
+
+        def loss_and_slopes(stack: np.ndarray, target: Target) -> np.ndarray:
+            kernel = combination.kernel(weights, stack)
+            loss = evaluate(kernel, target, ridge)
+            sensitivity = loss.gradient()
+            by_weight = weights * combination.gradient(weights, stack, kernel, sensitivity)
+            return np.hstack([loss.value, by_weight, ridge * sensitivity.trace()])
+
+        found = problems.mean(loss_and_slopes)
+        return _STRETCH * (found[0] + prior * logs @ logs / 2), _STRETCH * (found[1:] + prior * logs)
 
     bounds = [(-8, 6)] * count + [(-3, 6)]
     limits = {"maxfun": _EVALUATIONS, "ftol": 2e-4}
@@ -138,7 +189,15 @@ def tuned_weights(combination: Combination, stack: np.ndarray, target: Target, s
     return weights / weights.sum() if additive else weights
 
 
-def single_losses(stack: np.ndarray, target: Target, seed: int = 0) -> np.ndarray:
+def single_losses(rows: TrainingSet, seed: int = 0) -> np.ndarray:
     """Each kernel's loss on its own: (kernels,)."""
-    stack, target = sampled(stack, target, seed)
-    return np.array([evaluate(kernel, target, 0.1 * kernel_variance(kernel)).value for kernel in stack])
+
+    def losses(stack: np.ndarray, target: Target) -> list[float]:
+        return [evaluate(kernel, target, 0.1 * kernel_variance(kernel)).value for kernel in stack]
+
+    return _Problems(rows, seed).mean(losses)
+
+
+def mean_kernel_loss(rows: TrainingSet, seed: int = 0) -> float:
+    """The loss of the mean of the kernels."""
+    return float(_Problems(rows, seed).mean(lambda stack, target: evaluate(stack.mean(0), target).value))

@@ -12,10 +12,12 @@ from mklseg.learning.selection.assessment import Assessment
 from mklseg.learning.selection.folds import fold_numbers, held_rows
 from mklseg.learning.selection.validation import Trial, Validator
 from mklseg.learning.targets import Target
-from mklseg.learning.weighting import Automatic, Average, Single, TunedProduct, TunedSum, Weighting
+from mklseg.learning.weighting import Automatic, Average, TunedProduct, TunedSum, Weighting
 
 _REACH = 4  # factors of 10 that the search for C may go, either way
+_ERRORS = 1.0  # standard errors by which a setting must beat the usual one; with few rows, less is chance
 _MIRRORS = (1.0, 0.5, 0.0)
+_RIDGE_COST = 10.0  # where its search starts, for kernels of unit variance
 _MOST_FACTORS = 100  # kernels in a product
 
 
@@ -31,7 +33,7 @@ class Choice:
 
 
 def _is_better(trial: Trial, than: Trial) -> bool:
-    return trial.loss < than.loss * (1 - 2e-3)
+    return trial.assessment.beats(than.assessment, _ERRORS)
 
 
 def _best_cost(validate: Validator, start: Trial) -> Trial:
@@ -79,28 +81,31 @@ class Search:
 
     def _best_mirror(self) -> float:
         """The share of mirror images that serves the mean of the kernels best. Every method gets the same."""
-        from mklseg.learning.selection.leave_one_out import evaluate, sampled
+        from mklseg.learning.selection.leave_one_out import mean_kernel_loss
 
         shares = _MIRRORS if self.target.classes else (*_MIRRORS, -1.0)  # a mirror negates an angle such as pan
         losses = []
         for share in shares:
-            mean = self.preparer("grams", share).data.mean(0)
-            kernels, target = sampled(mean[None], self.target, self.options.selection.seed)
-            losses.append(evaluate(kernels[0], target).value)
+            prepared = self.preparer("grams", share)
+            losses.append(mean_kernel_loss(TrainingSet(prepared, self.target), self.options.selection.seed))
+            if losses[-1] == min(losses):
+                self._prepared = {("grams", share): prepared}
         return shares[int(np.argmin(losses))]
 
     def _first_cost(self, options: Options) -> float:
         """Where the search for C starts, to one digit."""
-        cost = options.loss.usual_cost(self.target) * options.weighting.cost_factor
+        by_ridge = options.loss.machine == "ridge"
+        cost = _RIDGE_COST if by_ridge else options.loss.usual_cost(self.target) * options.weighting.cost_factor
         if options.weighting.combination.needs == "grams":
-            diagonals = self.rows(options).prepared.data.diagonal(axis1=1, axis2=2)
-            cost /= np.abs(diagonals).mean() or 1
+            stack = self.rows(options).prepared.data
+            diagonal = np.abs(stack.diagonal(axis1=1, axis2=2)).mean()
+            cost /= (max(diagonal - stack.mean(), 1e-3 * diagonal) if by_ridge else diagonal) or 1
         return float(f"{cost:.1g}")
 
     def _validator(self, options: Options) -> Validator:
         return Validator(self.rows(options), self.folds, options)
 
-    def _validated(self, options: Options, first_cost: float | None = None) -> Trial:
+    def _validated(self, options: Options) -> Trial:
         """The best trial of one weighting: first over C, then over the loss's alternatives, then over its own."""
         weightings = options.weighting.alternatives()
         losses = [options.loss.unvalidated()]
@@ -108,7 +113,7 @@ class Search:
             losses = options.loss.alternatives(self.target)
         first = replace(options, loss=losses[0], weighting=weightings[0].cost_proxy)
         if options.searches_cost:
-            first = first.with_cost(first_cost or self._first_cost(first))
+            first = first.with_cost(self._first_cost(first))
         validate = self._validator(first)
         best = validate(first)
         if options.searches_cost:
@@ -123,21 +128,20 @@ class Search:
                 best = trial if weighting is weightings[0] or _is_better(trial, best) else best
         return best
 
-    def _automatic(self, options: Options) -> list[Trial]:
-        """Try the average, and the rules that may beat it, on the same folds."""
-        average = self._validated(replace(options, weighting=Average()))
+    def _candidates(self, options: Options) -> list[Weighting]:
+        """The weightings to compare, the likeliest first."""
+        if not isinstance(options.weighting, Automatic):
+            return [options.weighting]
         if not options.loss.supervised:
-            return [average]
-        kernels = self.rows(average.options).prepared.inputs.kernels
-        rivals: list[Weighting] = [Single(), TunedSum()] if len(kernels) > 1 else []
-        trials = [average]
-        trials += [self._validated(replace(options, weighting=rival), average.options.loss.C) for rival in rivals]
-        if all(kernel.form.is_distance and not kernel.shift for kernel in kernels) and len(kernels) <= _MOST_FACTORS:
-            trials.append(self._validated(replace(options, weighting=TunedProduct()).with_mirror(0.0)))
-        return trials
+            return [Average()]
+        kernels = self.rows(options).prepared.inputs.kernels
+        sums: list[Weighting] = [TunedSum(), Average()] if len(kernels) > 1 else [Average()]
+        all_distances = all(kernel.form.is_distance and not kernel.shift for kernel in kernels)
+        return [*sums, TunedProduct()] if all_distances and len(kernels) <= _MOST_FACTORS else sums
 
     def _unvalidated(self, options: Options) -> Options:
-        options = replace(options, loss=options.loss.unvalidated(), weighting=options.weighting.alternatives()[0])
+        weighting = self._candidates(options)[0].alternatives()[0]
+        options = replace(options, loss=options.loss.unvalidated(), weighting=weighting)
         return options.with_cost(self._first_cost(options)) if options.searches_cost else options
 
     def choose(self) -> Choice:
@@ -148,8 +152,10 @@ class Search:
             options = options.with_mirror(self._best_mirror())
         if not self.folds:
             return Choice(self._unvalidated(options))
-        trials = self._automatic(options) if isinstance(options.weighting, Automatic) else [self._validated(options)]
-        best = min(trials, key=lambda trial: trial.loss)
+        trials = [self._validated(replace(options, weighting=weighting)) for weighting in self._candidates(options)]
+        best = trials[0]
+        for trial in trials[1:]:
+            best = trial if _is_better(trial, best) else best
         held = held_rows(self.folds)
         scores = best.scores.astype(np.float32) if self.target.classes else best.scores
         out_of_fold = OutOfFold(held, fold_numbers(self.folds), scores, self.target.values[held])

@@ -8,8 +8,8 @@ from mklseg.learning.options import Options
 from mklseg.learning.preparing import TrainingSet
 from mklseg.learning.selection.assessment import Assessment
 from mklseg.learning.selection.folds import Fold, fold_numbers, held_rows
+from mklseg.learning.spreading import each_on
 from mklseg.learning.weighting import Learner
-from mklseg.support.threads import each
 
 _ROUGH_GAP = 0.01
 
@@ -32,11 +32,6 @@ class Trial:
         """That of the best step."""
         return self.assessments[self.step]
 
-    @property
-    def loss(self) -> float:
-        """What decides between trials."""
-        return self.assessment.loss
-
 
 class Validator:
     """Validates one weighting under any loss. Each fold's work that does not depend on the loss is done once."""
@@ -44,8 +39,8 @@ class Validator:
     def __init__(self, rows: TrainingSet, folds: list[Fold], options: Options) -> None:
         self.rows = rows
         self.folds = folds
-        self.learners: list[Learner] = each(
-            lambda fold: options.weighting.learner(rows.take(fold.train), options.selection), folds
+        self.learners: list[Learner] = each_on(
+            len(rows.target), lambda fold: options.weighting.learner(rows.take(fold.train), options.selection), folds
         )
 
     def __call__(self, options: Options) -> Trial:
@@ -57,7 +52,7 @@ class Validator:
             across = self.rows.across(self.folds[k].held, self.folds[k].train)
             return np.array([trained.scores(across) for trained in steps]), any(trained.bounded for trained in steps)
 
-        by_fold, bounded = zip(*each(predict, range(len(self.folds))), strict=True)
+        by_fold, bounded = zip(*each_on(len(self.rows.target), predict, range(len(self.folds))), strict=True)
         by_step = np.concatenate(by_fold, 1)
         held = held_rows(self.folds)
         numbers = fold_numbers(self.folds)
