@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Self
 
 import numpy as np
 
@@ -14,31 +14,8 @@ from mklseg.support.errors import DataError, about
 from mklseg.support.resources import bands, empty
 
 
-class _Dispatch(type):
-    def __call__(cls, *arguments: Any, **named: Any) -> Any:
-        if cls is not Channel:
-            return super().__call__(*arguments, **named)
-        values, form, paired, mirror, own, signature, columns, bank = _old(*arguments, **named)
-        if paired:
-            return Pairwise(values, form, mirror, signature, columns, own)
-        return Features(values, form, mirror, signature, columns, bank)
-
-
-def _old(
-    values: Any,
-    form: Any = None,
-    paired: Any = False,
-    mirror: Any = None,
-    own: Any = None,
-    signature: Any = "",
-    columns: Any = (),
-    bank: Any = None,
-) -> Any:
-    return values, form or Form(), paired, mirror, own, signature, columns, bank
-
-
 @dataclass(frozen=True)
-class Channel(metaclass=_Dispatch):
+class Channel:
     """One view of some rows: either `Features` or `Pairwise`.
 
     Channels with equal `signature` were made in the same way. `columns` are the headings of the table, if any, that
@@ -69,8 +46,6 @@ class Features(Channel):
     """
 
     bank: Bank | None = None
-    paired: ClassVar[bool] = False
-    own: ClassVar[None] = None
 
     def take(self, rows: np.ndarray | slice, columns: np.ndarray | None = None) -> Self:
         """These rows. Features have no training columns to choose among."""
@@ -110,9 +85,6 @@ class Pairwise(Channel):
     """
 
     own: np.ndarray | None = None
-    paired: ClassVar[bool] = True
-    bank: ClassVar[None] = None
-    needs_fitting: ClassVar[bool] = False
 
     def take(self, rows: np.ndarray | slice, columns: np.ndarray | None = None) -> Self:
         """These rows, and these columns or all."""
@@ -195,11 +167,3 @@ def scaled(channels: Mapping[str, Channel], scalings: Mapping[str, Scaling]) -> 
         if name in scalings:
             out[name] = replace(channel, values=scalings[name](channel.values), mirror=None)
     return out
-
-
-def __getattr__(name: str) -> Any:
-    if name != "fit_kernel":
-        raise AttributeError(name)
-    from mklseg.kernels.fitted import fit_kernel
-
-    return fit_kernel

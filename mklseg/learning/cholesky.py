@@ -33,7 +33,7 @@ def _call(name: str, dtype: np.dtype, *arguments: int | np.ndarray) -> None:
 
 
 def _factor(matrix: np.ndarray) -> np.ndarray:
-    factor = np.require(matrix, requirements="CW")
+    factor = np.require(matrix, requirements=["C", "W"])
     _call("potrf", factor.dtype, len(factor), factor, len(factor))
     return factor
 

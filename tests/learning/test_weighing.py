@@ -5,9 +5,12 @@ import pytest
 from scipy.optimize import linprog, minimize
 from sklearn.metrics.pairwise import rbf_kernel
 
+from mklseg.kernels.channels import Pairwise
+from mklseg.kernels.forms import Form
 from mklseg.learning.alignment import aligned_weights
 from mklseg.learning.boosting import lp_beta
 from mklseg.learning.combinations import Sum
+from mklseg.learning.preparing import Preparer, TrainingSet
 from mklseg.learning.selection import leave_one_out
 from mklseg.learning.selection.calibration import calibrate_classes, calibrate_labels, probabilities
 from mklseg.learning.targets import Target
@@ -49,8 +52,11 @@ def test_left_out_gradient(target):
 
 
 def test_tuning_prefers_the_informative_kernel():
-    assert leave_one_out.tuned_weights(Sum(), STACK, CLASSES).argmax() == 0
-    assert leave_one_out.single_losses(STACK, CLASSES).argsort().tolist() == [0, 1, 2]
+    rows = TrainingSet(
+        Preparer({str(k): Pairwise(gram, Form("gram")) for k, gram in enumerate(STACK)})("grams"), CLASSES
+    )
+    assert leave_one_out.tuned_weights(Sum(), rows).argmax() == 0
+    assert leave_one_out.single_losses(rows).argsort().tolist() == [0, 1, 2]
 
 
 def test_alignment_is_the_largest_possible():
