@@ -14,11 +14,12 @@ import numpy as np
 from PIL import Image
 
 from mklseg.features import encoders
-from mklseg.features.constants import settings_of
+from mklseg.features.constants import constant, settings_of
 from mklseg.features.geometric_blur import GeometricBlur
 from mklseg.features.gist import Gist
-from mklseg.features.histograms import Colour, Phog, Texture
+from mklseg.features.histograms import Colour, CompletedPatterns, Phog, Texture
 from mklseg.features.hog import Hog
+from mklseg.features.jet import Jet
 from mklseg.features.networks.descriptor import Network, NetworkChannels
 from mklseg.features.picture import Picture, Points
 from mklseg.features.sift import ColourPatches, Sift
@@ -36,10 +37,12 @@ DESCRIPTORS: dict[str, type] = {
     "colour-patches": ColourPatches,
     "self-similarity": SelfSimilarity,
     "geometric-blur": GeometricBlur,
+    "jet": Jet,
     "phog": Phog,
     "hog": Hog,
     "colour": Colour,
     "texture": Texture,
+    "completed-patterns": CompletedPatterns,
     "gist": Gist,
     "thumbnail": Thumbnail,
     "network": Network,
@@ -55,10 +58,12 @@ ENCODINGS: dict[str, type] = {
 _SAMPLE = 50_000  # descriptors that a vocabulary is learned from
 
 
-@stored("features.sizing", "size enlarge margin")
+@stored("features.sizing", "size enlarge margin most_zoom")
 @dataclass(frozen=True)
 class Sizing:
     """Images are resized to about `size`² pixels. With `enlarge` off, smaller ones stay as they are.
+
+    Their sides grow by a factor of at most `most_zoom`, if that is given: more only costs time.
 
     A box to crop first grows on every side by the share `margin` of its width or height.
     """
@@ -66,10 +71,14 @@ class Sizing:
     size: int = 256
     enlarge: bool = True
     margin: float = 0.0
+    most_zoom: int | None = constant(None)
 
     def picture(self, image: Image.Image) -> Picture:
         """The image at this size."""
-        return Picture(image, self.size, self.enlarge)
+        size = self.size
+        if self.most_zoom:
+            size = min(size, round(self.most_zoom * math.sqrt(image.width * image.height)))
+        return Picture(image, size, self.enlarge)
 
 
 @stored("features.recipe", "descriptor encoder sizing")
@@ -84,7 +93,7 @@ class Recipe:
     @property
     def vocabulary_key(self) -> tuple[Any, Design, Sizing]:
         """Recipes with equal keys can share a vocabulary."""
-        return self.descriptor, self.encoder.design(), self.sizing
+        return self.descriptor, self.encoder.design(), replace(self.sizing, most_zoom=None)
 
     @property
     def dtype(self) -> type:

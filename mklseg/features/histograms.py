@@ -1,7 +1,8 @@
 """Pyramids of histograms over a whole image: of edge orientations, colours and local binary patterns."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, reduce
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -98,6 +99,23 @@ class Colour:
         return _pyramid(_block_counts(codes, _COLOURS), self.grids)
 
 
+def _ring(image: np.ndarray, radius: int) -> list[np.ndarray]:
+    """The image shifted so that each of a pixel's eight neighbours at this radius lies on it."""
+    height, width = image.shape
+    padded = np.pad(image, radius, mode="edge")
+    neighbours = []
+    for angle in np.arange(8) * np.pi / 4:
+        top = radius + round(radius * np.sin(angle))
+        left = radius + round(radius * np.cos(angle))
+        neighbours.append(padded[top : top + height, left : left + width])
+    return neighbours
+
+
+def _bytes_of(planes: Iterable[np.ndarray]) -> np.ndarray:
+    """Eight boolean maps as one map of bytes, lowest bit first."""
+    return reduce(np.add, (plane.view(np.uint8) * np.uint8(1 << bit) for bit, plane in enumerate(planes)))
+
+
 @cache
 def _uniform_patterns() -> tuple[np.ndarray, np.ndarray]:
     """Each byte's bin (58 patterns with at most two changes, then all others), and the bins' mirror."""
@@ -129,20 +147,53 @@ class Texture:
         return mirror.nested(pyramid_mirror(self.grids), mirror.nested(mirror.identity(len(self.radii)), patterns))
 
     def _patterns(self, grey: np.ndarray, radius: int) -> np.ndarray:
-        height, width = grey.shape
         smooth = blur(grey, radius / 2)
-        padded = np.pad(smooth, radius, mode="edge")
         threshold = smooth + np.float32(self.threshold)
-        codes = np.zeros(grey.shape, np.uint8)
-        for bit, angle in enumerate(np.arange(8) * np.pi / 4):
-            top = radius + round(radius * np.sin(angle))
-            left = radius + round(radius * np.cos(angle))
-            brighter = padded[top : top + height, left : left + width] > threshold
-            codes += brighter.view(np.uint8) * np.uint8(1 << bit)
         bins, _ = _uniform_patterns()
-        return bins.take(codes)
+        return bins.take(_bytes_of(neighbour > threshold for neighbour in _ring(smooth, radius)))
 
     def describe(self, picture: Picture) -> np.ndarray:
         """A histogram that sums to 1: (cells·radii·59,)."""
         planes = [_block_counts(self._patterns(picture.grey, radius), _PATTERNS) for radius in self.radii]
         return _pyramid(np.concatenate(planes, axis=2), self.grids)
+
+
+@cache
+def _turned_patterns() -> np.ndarray:
+    """Each byte's bin at any rotation: the number of its set bits if it is uniform, else 9."""
+    bins, _ = _uniform_patterns()
+    return np.where(bins < _PATTERNS - 1, np.bitwise_count(np.arange(256)), 9).astype(np.uint8)
+
+
+@stored("features.completed-patterns", "radii threshold")
+@dataclass(frozen=True)
+class CompletedPatterns:
+    """Completed local binary patterns (Guo, Zhang, Zhang 2010), which are the same at any rotation.
+
+    Each radius has a joint histogram of which neighbours are brighter than a pixel, which differ from it by more than
+    the image's mean difference, and whether the pixel is brighter than the image's mean; all by over `threshold`.
+    """
+
+    kernel: ClassVar[str] = "chi2"
+
+    radii: tuple[int, ...] = (1, 2, 4, 8)
+    threshold: float = constant(0.002)
+
+    def mirror(self) -> np.ndarray:
+        """A mirror image has the same vector."""
+        return mirror.identity(200 * len(self.radii))
+
+    def _histogram(self, grey: np.ndarray, radius: int) -> np.ndarray:
+        smooth = blur(grey, radius / 2)
+        centres = smooth[::2, ::2].copy()
+        differences = np.array([neighbour[::2, ::2] for neighbour in _ring(smooth, radius)]) - centres
+        sizes = np.abs(differences)
+        signs = _turned_patterns().take(_bytes_of(differences > self.threshold))
+        magnitudes = _turned_patterns().take(_bytes_of(sizes > sizes.mean() + self.threshold))
+        bright = centres > centres.mean() + self.threshold
+        return np.bincount((20 * signs + 2 * magnitudes + bright).ravel(), minlength=200)
+
+    def describe(self, picture: Picture) -> np.ndarray:
+        """A histogram that sums to 1: (radii·200,)."""
+        counts = [self._histogram(picture.grey, radius) for radius in self.radii]
+        return normalised(np.concatenate(counts).astype(np.float32), 1)

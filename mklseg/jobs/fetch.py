@@ -8,7 +8,7 @@ from typing import Any
 from PIL import Image
 
 from mklseg.features.networks.backbone import Backbone
-from mklseg.features.networks.runners import LAST
+from mklseg.features.networks.runners import EMBEDDING
 from mklseg.files.archive import read_archive
 from mklseg.files.channel_recipes import recipes_of, spelled_out
 from mklseg.files.config import read_config
@@ -49,7 +49,7 @@ def _backbones_of(name: str) -> list[Backbone]:
 
 def _prepared(backbone: Backbone) -> Fetched:
     runner = backbone.runner()
-    runner.run(runner.normalised(Image.new("RGB", (224, 224))), [LAST])  # builds its graph
+    runner.run(runner.normalised(Image.new("RGB", (224, 224))), [EMBEDDING])  # builds its usual graph
     checkpoint = backbone.checkpoint()
     return Fetched(backbone.model, checkpoint.sha256, checkpoint.weights[0].parent)
 

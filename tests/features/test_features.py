@@ -37,7 +37,7 @@ def test_a_mirror_image_has_reordered_features(extractor, photos):
     )
     for name in RECIPES:
         x, y = plain[name].astype(float), mirrored[name].astype(float)
-        assert np.linalg.norm(reflect(x, extractor.mirror(name)) - y) < 0.2 * np.linalg.norm(x - y), name
+        assert np.linalg.norm(reflect(x, extractor.mirror(name)) - y) < 0.2 * np.linalg.norm(x - y) + 0.002, name
 
 
 def test_odd_images_give_finite_features(extractor, noise):

@@ -1,5 +1,7 @@
 """Descriptors and encoders against slow implementations of their papers' formulas, and against planted answers."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -9,6 +11,8 @@ from scipy.spatial.distance import cdist
 from mklseg.features import encoders
 from mklseg.features.geometric_blur import GeometricBlur
 from mklseg.features.gist import Gist
+from mklseg.features.histograms import CompletedPatterns
+from mklseg.features.jet import Jet
 from mklseg.features.picture import Picture
 from mklseg.features.pyramid import pyramid_cells
 from mklseg.features.similarity import SelfSimilarity
@@ -146,3 +150,20 @@ def test_rounding_does_not_choose_between_a_word_and_its_twin(coded, kind):
         values[:, 0] = rounding
         found.append(encoder.pool(values, encoder.codes(values, vocabulary), cells, vocabulary))
     assert np.allclose(*found, atol=1e-5)
+
+
+def test_the_jet_of_a_quadratic_has_its_known_invariants():
+    y, x = np.mgrid[-32:33, -32:33].astype(np.float32)
+    surface = 1e-3 * (2 * x + x * x / 4 + x * y / 2)
+    picture = SimpleNamespace(opponent=np.stack([surface, 0 * x, 0 * x]))
+    points = Jet(scales=(2,)).points(picture)
+    values = points.values[np.abs(points.positions - 0.5).sum(1).argmin()]
+    curvatures = np.linalg.eigvalsh([[0.5, 0.5], [0.5, 0]])
+    expected = 1e-3 * np.array([2 * 2, 0, 0, 4 * curvatures.sum(), 0, 0, 4 * np.ptp(curvatures)])
+    assert np.allclose(np.expm1(values[:7]) / 100, expected, atol=1e-6)
+
+
+def test_a_quarter_turn_changes_neither_jets_nor_completed_patterns(photos):
+    upright, turned = (Picture(photos["astronaut"].rotate(angle), 96) for angle in (0, 90))
+    assert np.abs(CompletedPatterns().describe(upright) - CompletedPatterns().describe(turned)).sum() < 0.1
+    assert np.allclose(Jet().points(upright).values.mean(0), Jet().points(turned).values.mean(0), atol=0.01)

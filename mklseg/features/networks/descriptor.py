@@ -10,7 +10,7 @@ from PIL import Image
 
 from mklseg.features.networks.backbone import Backbone
 from mklseg.features.networks.dense import DenseMaps
-from mklseg.features.networks.runners import LAST, Activations, Layer, Runner
+from mklseg.features.networks.runners import EMBEDDING, LAST, Activations, Layer, Runner
 from mklseg.features.picture import normalised
 from mklseg.features.pyramid import axis_shares
 from mklseg.support.stored import stored
@@ -52,21 +52,29 @@ class Network(Backbone):
         """These layers of the same network, as maps."""
         return DenseMaps(self.backbone, tuple(layers))
 
+    @property
+    def needs(self) -> int:
+        """What a pass must be asked for."""
+        usual = EMBEDDING if self.output == "embedding" else LAST
+        return self.layer or usual
+
     def layer_in(self, activations: Activations) -> Layer:
         """The layer that this channel reads."""
         return activations.layers[self.layer or LAST]
 
     def vector(self, activations: Activations) -> np.ndarray:
         """The channel's float32 values, from a pass that gave its layer."""
-        if self.output == "embedding" and self.layer is None and activations.embedding is not None:
+        if self.needs == EMBEDDING and activations.embedding is not None:
             return normalised(activations.embedding)
         layer = self.layer_in(activations)
         if self.output in ("embedding", "token"):
             return normalised(layer.token)
-        patches = normalised(layer.patches)
+        patches = layer.unit_patches
         rows, columns, width = patches.shape
         if self.output == "spread":
-            return normalised(patches.reshape(-1, width).std(0))
+            flat = patches.reshape(-1, width)
+            centred = flat - flat.mean(0)
+            return normalised(np.sqrt(np.einsum("ij,ij->j", centred, centred)))
         bands = axis_shares(rows, self.grid) @ patches.reshape(rows, -1)
         cells = axis_shares(columns, self.grid) @ bands.reshape(self.grid, columns, width)
         return normalised(cells.ravel())
@@ -97,7 +105,7 @@ class NetworkChannels:
         for name, network in networks.items():
             groups[network.backbone, network.side].append(name)
         self._passes = [
-            _Pass(backbone.runner(), side, frozenset(networks[name].layer or LAST for name in names), names)
+            _Pass(backbone.runner(), side, frozenset(networks[name].needs for name in names), names)
             for (backbone, side), names in groups.items()
         ]
 

@@ -166,6 +166,14 @@ class Architecture:
     has_pooling_head: bool
 
 
+@dataclass(frozen=True)
+class Extent:
+    """How much of a network a pass computes: `depth` blocks, of which the last may give its class token only."""
+
+    depth: int
+    token_only: bool
+
+
 def architecture_of(checkpoint: Checkpoint) -> Architecture | None:
     """What a checkpoint's config.json describes, or None for a network that only Transformers can run."""
     config = checkpoint.config

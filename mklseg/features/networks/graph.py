@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from mklseg.features.networks.checkpoints import Checkpoint
-from mklseg.features.networks.families import Architecture
+from mklseg.features.networks.families import Architecture, Extent
 from mklseg.features.networks.rotation import rotation
 from mklseg.features.networks.tensors import Affine, Tensors
 from mklseg.features.networks.writer import GraphWriter, Operand, write_onnx
@@ -117,7 +117,10 @@ class _Builder:
     def attend(self, query: Operand, key: str, value: str) -> str:
         return self.graph.fused("MultiHeadAttention", query, key, value, num_heads=self.architecture.heads)
 
-    def attention(self, tokens: str, prefix: str) -> str:
+    def class_token(self, tokens: str) -> str:
+        return self.graph.node("Gather", tokens, np.array([0], np.int64), axis=1)
+
+    def attention(self, tokens: str, prefix: str, token_only: bool) -> str:
         names = self.family.block
         heads = self.architecture.heads
         has_bias = self.architecture.has_projection_bias
@@ -126,7 +129,8 @@ class _Builder:
         parts = (query, key, value.then(within_heads))
         joined = Affine(np.hstack([part.weight for part in parts]), np.hstack([part.bias for part in parts]))
         projected = self.normalised_linear(tokens, prefix + names.attention_norm, joined)
-        attended = self.attend(*self.graph.split(projected, 3))
+        queries, keys, values = self.graph.split(projected, 3)
+        attended = self.attend(self.class_token(queries) if token_only else queries, keys, values)
         output = self.residual_branch(prefix, names.attention_output, names.attention_scale)
         return self.linear(attended, output.after(within_heads.T))
 
@@ -142,9 +146,10 @@ class _Builder:
         output = self.residual_branch(prefix, names.mlp_output, names.mlp_scale)
         return self.linear_by_token(self.activate(hidden), output)
 
-    def block(self, tokens: str, index: int) -> str:
+    def block(self, tokens: str, index: int, token_only: bool) -> str:
         prefix = self.family.block.prefix.format(index)
-        tokens = self.graph.node("Add", tokens, self.attention(tokens, prefix))
+        attended = self.attention(tokens, prefix, token_only)
+        tokens = self.graph.node("Add", self.class_token(tokens) if token_only else tokens, attended)
         return self.graph.node("Add", tokens, self.mlp(tokens, prefix))
 
     def resized_positions(self, table: np.ndarray) -> str:
@@ -198,15 +203,15 @@ class _Builder:
             return self.pooled_by_attention(tokens, family.pooling_head)
         if family.class_token is None:
             return self.graph.node("ReduceMean", tokens, np.array([1], np.int64))
-        token = self.graph.node("Gather", tokens, np.int64(0), axis=1)
+        token = self.class_token(tokens)
         if family.embedding_projection is None or family.embedding_projection not in self.tensors:
             return token
         return self.graph.node("MatMul", token, self.tensors[family.embedding_projection].T)
 
-    def build(self, depth: int) -> None:
+    def build(self, depth: int, token_only: bool) -> None:
         tokens = self.first_tokens()
         for index in range(depth):
-            tokens = self.block(tokens, index)
+            tokens = self.block(tokens, index, token_only and index == depth - 1)
             self.graph.output(str(index + 1), tokens)
         if depth == self.architecture.depth:
             tokens = self.graph.node("MatMul", tokens, self.rotation.T)
@@ -215,8 +220,10 @@ class _Builder:
             self.graph.output("embedding", self.embedding(normalised))
 
 
-def write_graph(path: Path, checkpoint: Checkpoint, architecture: Architecture, depth: int, quantised: bool) -> None:
-    """Write the graph of the first `depth` blocks to `path`, and its weights beside it."""
+def write_graph(
+    path: Path, checkpoint: Checkpoint, architecture: Architecture, extent: Extent, quantised: bool
+) -> None:
+    """Write the graph of so much of the network to `path`, and its weights beside it."""
     if architecture.activation not in _ACTIVATIONS:
         raise DataError(f"{checkpoint.name}: its activation {architecture.activation!r} is unknown; export it to ONNX")
     family = architecture.family
@@ -229,7 +236,7 @@ def write_graph(path: Path, checkpoint: Checkpoint, architecture: Architecture, 
         if f"{family.block.prefix.format(architecture.depth)}{family.block.mlp_norm}.weight" in tensors:
             raise tensors.mismatch(f"they have more than {architecture.depth} layers")
         try:
-            _Builder(graph, tensors, architecture, quantised).build(depth)
+            _Builder(graph, tensors, architecture, quantised).build(extent.depth, extent.token_only)
         except DataError:
             raise
         except ValueError:

@@ -3,14 +3,17 @@
 import math
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 from PIL import Image
 
+from mklseg.features.picture import normalised
 from mklseg.support.errors import DataError, OptionError
 
 LAST = -1  # the last layer, as the network itself returns it
+EMBEDDING = 0  # asks for the embedding alone, which takes less time than the whole last layer
 _MOST_EXTRA_TOKENS = 16  # class tokens and registers
 
 
@@ -21,10 +24,15 @@ class Layer:
     token: np.ndarray
     patches: np.ndarray
 
+    @cached_property
+    def unit_patches(self) -> np.ndarray:
+        """The patches, each at unit length."""
+        return normalised(self.patches)
+
 
 @dataclass(frozen=True)
 class Activations:
-    """The layers that were asked for, and the network's own embedding of the image if LAST was among them."""
+    """The layers that were asked for, and the network's own embedding of the image if EMBEDDING or LAST was."""
 
     layers: dict[int, Layer]
     embedding: np.ndarray | None
@@ -52,10 +60,10 @@ class Runner(Protocol):
 
 
 def layer_number(name: str, layer: int, depth: int) -> int:
-    """The number of `layer`, which may be LAST, in a network of so many layers."""
+    """The number of `layer`, which may be LAST or EMBEDDING, in a network of so many layers."""
     if layer > depth:
         raise OptionError(f"{name} has {depth} layers, so there is no layer {layer}")
-    return depth if layer == LAST else layer
+    return depth if layer in (LAST, EMBEDDING) else layer
 
 
 def token_layer(tokens: np.ndarray, rows: int, columns: int) -> Layer:

@@ -10,10 +10,10 @@ import numpy as np
 from PIL import Image
 
 from mklseg.features.networks.checkpoints import Checkpoint
-from mklseg.features.networks.families import Architecture, Interpolation
+from mklseg.features.networks.families import Architecture, Extent, Interpolation
 from mklseg.features.networks.preprocessing import Preprocessing
 from mklseg.features.networks.rotation import rotation
-from mklseg.features.networks.runners import Activations, layer_number, token_layer
+from mklseg.features.networks.runners import EMBEDDING, Activations, layer_number, token_layer
 from mklseg.features.networks.sessions import cached_session
 from mklseg.support.errors import OptionError
 
@@ -50,7 +50,7 @@ class VisionTransformer:
         self._preprocessing = Preprocessing(
             checkpoint.name, {**architecture.family.preprocessor, **checkpoint.preprocessor}
         )
-        self._sessions: dict[int, Any] = {}
+        self._sessions: dict[Extent, Any] = {}
         self._lock = threading.Lock()
 
     def framed(self, image: Image.Image) -> np.ndarray:
@@ -59,22 +59,22 @@ class VisionTransformer:
     def normalised(self, image: Image.Image) -> np.ndarray:
         return self._preprocessing.normalised(image)
 
-    def _open(self, depth: int) -> Any:
+    def _open(self, extent: Extent) -> Any:
         checkpoint = self._checkpoint
 
         def write(path: Path) -> None:
             from mklseg.features.networks.graph import write_graph
 
-            write_graph(path, checkpoint, self._architecture, depth, self._quantised)
+            write_graph(path, checkpoint, self._architecture, extent, self._quantised)
 
-        key = (_GRAPH_VERSION, checkpoint.sha256, checkpoint.settings_hash, depth, self._quantised)
+        key = (_GRAPH_VERSION, checkpoint.sha256, checkpoint.settings_hash, extent, self._quantised)
         return cached_session(repr(key), write)
 
-    def _session(self, depth: int) -> Any:
+    def _session(self, extent: Extent) -> Any:
         with self._lock:
-            if depth not in self._sessions:
-                self._sessions[depth] = self._open(depth)
-            return self._sessions[depth]
+            if extent not in self._sessions:
+                self._sessions[extent] = self._open(extent)
+            return self._sessions[extent]
 
     @cached_property
     def _unrotation(self) -> np.ndarray:
@@ -97,14 +97,16 @@ class VisionTransformer:
         rows, columns = (length // self.patch for length in pixels.shape[:2])
         if not rows * columns:
             raise OptionError(f"{name} needs at least {self.patch} pixels a side; raise `side` in the config")
-        numbers = {layer: layer_number(name, layer, depth) for layer in layers}
+        numbers = {layer: layer_number(name, layer, depth) for layer in layers if layer != EMBEDDING}
         inner = sorted(set(numbers.values()) - {depth})
-        final = ["last", "embedding"] if depth in numbers.values() else []
+        needs_last = depth in numbers.values()
+        final = ["last", "embedding"] if needs_last or EMBEDDING in layers else []
+        token_only = bool(final) and not needs_last and self._architecture.family.class_token is not None
+        session = self._session(Extent(depth if final else inner[-1], token_only))
         wanted = [str(number) for number in inner] + final
-        session = self._session(max(numbers.values()))
         outputs = dict(zip(wanted, session.run(wanted, self._inputs(pixels, rows, columns)), strict=True))
         tokens = {number: outputs[str(number)][0] @ self._unrotation for number in inner}
-        if final:
+        if needs_last:
             tokens[depth] = outputs["last"][0]
         found = {layer: token_layer(tokens[number], rows, columns) for layer, number in numbers.items()}
         return Activations(found, outputs["embedding"].ravel() if final else None)

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from mklseg.features.networks.backbone import Backbone
-from mklseg.features.networks.runners import LAST
+from mklseg.features.networks.runners import EMBEDDING, LAST
 from mklseg.features.networks.transformer import VisionTransformer
 from mklseg.support.errors import DataError
 
@@ -75,7 +75,9 @@ def test_a_transformer_equals_the_reference_at_any_size(name, gpu_route, photos,
     options = {} if name.startswith("Dinov2") else {"interpolate_pos_encoding": True}
     for pixels in (runner.framed(image), runner.normalised(image.resize((104, 32)))):
         inputs = torch.from_numpy(pixels).permute(2, 0, 1)[None]
-        assert_same(runner.run(pixels, [1, LAST]), *expected(model, [inputs], **options))
+        first, last, embedding = expected(model, [inputs], **options)
+        assert_same(runner.run(pixels, [1, LAST]), first, last, embedding)
+        assert np.allclose(runner.run(pixels, [EMBEDDING]).embedding, embedding, atol=2e-4)
 
 
 def test_naflex_keeps_the_aspect_as_the_reference_does(photos):
