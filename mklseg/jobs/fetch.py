@@ -8,7 +8,8 @@ from typing import Any
 from PIL import Image
 
 from mklseg.features.networks.backbone import Backbone
-from mklseg.features.networks.runners import EMBEDDING
+from mklseg.features.networks.dense import DenseMaps
+from mklseg.features.networks.descriptor import Network, NetworkChannels
 from mklseg.files.archive import read_archive
 from mklseg.files.channel_recipes import recipes_of, spelled_out
 from mklseg.files.config import read_config
@@ -25,41 +26,50 @@ class Fetched:
     folder: Path
 
 
-def _backbones_in(value: Any) -> Iterator[Backbone]:
-    if isinstance(value, Backbone):
+def _networks_in(value: Any) -> Iterator[Backbone | DenseMaps]:
+    if isinstance(value, Backbone | DenseMaps):
         yield value
     elif is_dataclass(value):
-        yield from _backbones_in([getattr(value, entry.name) for entry in fields(value)])
+        yield from _networks_in([getattr(value, entry.name) for entry in fields(value)])
     elif isinstance(value, Mapping):
-        yield from _backbones_in(list(value.values()))
+        yield from _networks_in(list(value.values()))
     elif isinstance(value, list | tuple):
         for item in value:
-            yield from _backbones_in(item)
+            yield from _networks_in(item)
 
 
-def _backbones_of(name: str) -> list[Backbone]:
+def _networks_of(name: str) -> list[Backbone | DenseMaps]:
     config = read_config(name)
     if Path(name).suffix != ".npz":
-        return list(_backbones_in(recipes_of(spelled_out(config))))
+        return list(_networks_in(recipes_of(spelled_out(config))))
     if config.channels:
-        return list(_backbones_in(recipes_of(config)))
+        return list(_networks_in(recipes_of(config)))
     archive = read_archive(name)
-    return list(_backbones_in(deserialise(archive))) if "tree" in archive.meta else []
+    return list(_networks_in(deserialise(archive))) if "tree" in archive.meta else []
 
 
-def _prepared(backbone: Backbone) -> Fetched:
-    runner = backbone.runner()
-    runner.run(runner.normalised(Image.new("RGB", (224, 224))), [EMBEDDING])  # builds its usual graph
-    checkpoint = backbone.checkpoint()
-    return Fetched(backbone.model, checkpoint.sha256, checkpoint.weights[0].parent)
+def _build_graphs(networks: list[Backbone | DenseMaps]) -> None:
+    """Run everything once, so that later jobs find its graphs in the cache."""
+    blank = Image.new("RGB", (224, 224))
+    channels = {str(place): network for place, network in enumerate(networks) if isinstance(network, Network)}
+    NetworkChannels(channels).describe(blank)
+    for network in networks:
+        if isinstance(network, DenseMaps):
+            network(blank, 14, 14)
+
+
+def _fetched(network: Backbone | DenseMaps) -> Fetched:
+    checkpoint = (network.backbone if isinstance(network, DenseMaps) else network).checkpoint()
+    return Fetched(checkpoint.name, checkpoint.sha256, checkpoint.weights[0].parent)
 
 
 def fetch(names: Sequence[str]) -> list[Fetched]:
     """Make ready every network of these shipped configs, TOML files, features archives or trained models."""
-    networks: dict[tuple[Any, ...], Backbone] = {}
+    found: list[Fetched] = []
     for name in names:
-        backbones = _backbones_of(name)
-        if not backbones:
+        networks = _networks_of(name)
+        if not networks:
             note(f"{name}: needs no network")
-        networks |= {(backbone.model, backbone.revision, backbone.precision): backbone for backbone in backbones}
-    return list(dict.fromkeys(map(_prepared, networks.values())))
+        _build_graphs(networks)
+        found += map(_fetched, networks)
+    return list(dict.fromkeys(found))

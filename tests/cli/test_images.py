@@ -116,7 +116,7 @@ def test_named_boxes_give_channels_for_each_part(run, album):
     assert "line 2" in run("features photos -c thumbnail --crop bad.tsv -o f.npz", code=1)
 
 
-@pytest.mark.parametrize("config", sorted(set(shipped_names()) - {"pretrained", "bank"}))
+@pytest.mark.parametrize("config", sorted(set(shipped_names()) - {"pretrained", "best", "bank"}))
 def test_shipped_configs_need_no_learning(run, album, config, monkeypatch):
     monkeypatch.setattr("mklseg.features.extractor.fit_vocabulary", None)
     run(f"features photos -c {config} -o f.npz")

@@ -167,11 +167,11 @@ class Architecture:
 
 
 @dataclass(frozen=True)
-class Extent:
-    """How much of a network a pass computes: `depth` blocks, of which the last may give its class token only."""
+class Outputs:
+    """What a graph returns: the `layers` with these numbers, and the `embedding`, which comes with the last layer."""
 
-    depth: int
-    token_only: bool
+    layers: tuple[int, ...]
+    embedding: bool
 
 
 def architecture_of(checkpoint: Checkpoint) -> Architecture | None:

@@ -1,18 +1,17 @@
 """Turns a vision transformer's checkpoint into an ONNX graph, in eight bits or in float32.
 
 The graph's inputs are `patches`, (1, count, patch·patch·3), and the matrices `down`, (rows, trained grid), and
-`across`, (columns, trained grid), that resize its position embeddings. Its outputs are the tokens after each block,
-named by their number and still rotated; a graph of all blocks also gives `last` and `embedding`, which are not.
+`across`, (columns, trained grid), that resize its position embeddings. Its outputs are the tokens of the wanted
+layers, named by their numbers, and the `embedding` if it is wanted.
 """
 
-import math
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
 from mklseg.features.networks.checkpoints import Checkpoint
-from mklseg.features.networks.families import Architecture, Extent
+from mklseg.features.networks.families import Architecture, Outputs
 from mklseg.features.networks.rotation import rotation
 from mklseg.features.networks.tensors import Affine, Tensors
 from mklseg.features.networks.writer import GraphWriter, Operand, write_onnx
@@ -27,10 +26,8 @@ _ACTIVATIONS: dict[str, Callable[[GraphWriter, str], str]] = {
     "silu": lambda graph, value: graph.fused("QuickGelu", value, alpha=1.0),
     "relu": lambda graph, value: graph.node("Relu", value),
 }
-# A norm with large gains is making up for a few huge channels, which it mutes, and which would drown the rest.
-_LARGE_GAIN = 2.5
-_DAMPED = 16
-_MIXED = 32  # channels of an activation's output that are rotated together
+_ACTIVATION_FLOOR = 0.28  # no activation goes below minus this
+_LEVELS_BELOW_ZERO = 32  # of the 256, for an activation's output
 
 
 def _eight_bits(weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -60,25 +57,19 @@ class _Builder:
         return self.graph.fused("DynamicQuantizeMatMul", value, *_eight_bits(affine.weight), "", affine.bias)
 
     def linear_by_token(self, value: str, affine: Affine) -> str:
-        """For an activation's output, which no weights can rotate, and in which a few tokens dwarf the rest.
-
-        It is rotated in small groups of channels, which is cheap, and each token gets its own scale.
-        """
+        """For an activation's output, in which a few tokens dwarf the rest: each token gets its own scale."""
         if not self.quantised:
             return self.exact_linear(value, affine)
         graph = self.graph
-        width = len(affine.weight)
-        mixing = rotation(math.gcd(width, _MIXED))
-        mixed = graph.node("MatMul", graph.reshaped(value, -1, len(mixing)), mixing)
-        value = graph.reshaped(mixed, 1, -1, width)
-        unmixed = (mixing.T @ affine.weight.reshape(-1, len(mixing), len(affine.bias))).reshape(width, -1)
-        zero = np.uint8(128)
-        peaks = graph.node("ReduceMax", graph.node("Abs", value), np.array([-1], np.int64))
-        scales = graph.node("Max", graph.node("Mul", peaks, np.float32(1 / 127)), np.float32(1e-12))
+        signed = self.architecture.gated
+        zero = np.uint8(128 if signed else _LEVELS_BELOW_ZERO)
+        peaks = graph.node("ReduceMax", graph.node("Abs", value) if signed else value, np.array([-1], np.int64))
+        least = 1e-12 if signed else _ACTIVATION_FLOOR / _LEVELS_BELOW_ZERO
+        scales = graph.node("Max", graph.node("Mul", peaks, np.float32(1 / (255 - zero))), np.float32(least))
         row_scales = graph.reshaped(scales, -1)
         zeros = graph.node("Expand", zero, graph.node("Shape", row_scales))
         levels = graph.node("QuantizeLinear", value, row_scales, zeros, axis=1)
-        weight, weight_scales = _eight_bits(unmixed)
+        weight, weight_scales = _eight_bits(affine.weight)
         product = graph.fused("MatMulIntegerToFloat", levels, weight, np.float32(1), weight_scales, zero)
         return graph.node("Add", graph.node("Mul", product, scales), affine.bias)
 
@@ -86,26 +77,11 @@ class _Builder:
         gain, offset = self.tensors.norm(name)
         return self.graph.node("LayerNormalization", tokens, gain, offset, epsilon=self.architecture.epsilon)
 
-    def damped(self, standard: str, affine: Affine) -> tuple[str, Affine]:
-        """The same product, with the rotated values shrunk along the channels that the weights nearly ignore."""
-        lengths = np.linalg.norm(affine.weight, axis=1)
-        weakest = np.argsort(lengths, kind="stable")[:_DAMPED]
-        factors = np.ones(len(lengths))
-        factors[weakest] = np.clip(lengths[weakest] / np.median(lengths), 1 / 32, 1)
-        directions = self.rotation[weakest]
-        along = self.graph.node("MatMul", standard, directions.T)
-        excess = self.graph.node("MatMul", along, (1 - factors[weakest, None]) * directions)
-        return self.graph.node("Sub", standard, excess), Affine(affine.weight / factors[:, None], affine.bias)
-
     def normalised_linear(self, tokens: str, norm: str, affine: Affine) -> str:
         """A layer norm and a linear layer on rotated tokens. The norm's gain and offset move into the weights."""
         ones = np.ones(self.architecture.width)
         standard = self.graph.node("LayerNormalization", tokens, ones, epsilon=self.architecture.epsilon)
-        gain, offset = self.tensors.norm(norm)
-        affine = affine.after_scaling(gain, offset)
-        if self.quantised and np.median(np.abs(gain)) > _LARGE_GAIN:
-            standard, affine = self.damped(standard, affine)
-        return self.linear(standard, affine.after(self.rotation.T))
+        return self.linear(standard, affine.after_scaling(*self.tensors.norm(norm)).after(self.rotation.T))
 
     def residual_branch(self, prefix: str, name: str, scale: str | None) -> Affine:
         """A linear layer whose output is added to the rotated tokens."""
@@ -208,22 +184,30 @@ class _Builder:
             return token
         return self.graph.node("MatMul", token, self.tensors[family.embedding_projection].T)
 
-    def build(self, depth: int, token_only: bool) -> None:
+    def unrotated(self, tokens: str) -> str:
+        return self.graph.node("MatMul", tokens, self.rotation.T)
+
+    def build(self, outputs: Outputs) -> None:
+        last = self.architecture.depth
         tokens = self.first_tokens()
-        for index in range(depth):
-            tokens = self.block(tokens, index, token_only and index == depth - 1)
-            self.graph.output(str(index + 1), tokens)
-        if depth == self.architecture.depth:
-            tokens = self.graph.node("MatMul", tokens, self.rotation.T)
+        # Where the class token is all that the last block is wanted for, its patches are not computed.
+        skips_patches = last not in outputs.layers and self.family.class_token is not None
+        for number in range(1, (last if outputs.embedding else max(outputs.layers)) + 1):
+            tokens = self.block(tokens, number - 1, token_only=skips_patches and number == last)
+            if number in outputs.layers and number < last:
+                self.graph.output(str(number), self.unrotated(tokens))
+        if outputs.embedding:
+            tokens = self.unrotated(tokens)
             normalised = self.layer_norm(tokens, self.family.final_norm)
-            self.graph.output("last", normalised if self.family.last_is_normalised else tokens)
             self.graph.output("embedding", self.embedding(normalised))
+            if last in outputs.layers:
+                self.graph.output(str(last), normalised if self.family.last_is_normalised else tokens)
 
 
 def write_graph(
-    path: Path, checkpoint: Checkpoint, architecture: Architecture, extent: Extent, quantised: bool
+    path: Path, checkpoint: Checkpoint, architecture: Architecture, outputs: Outputs, quantised: bool
 ) -> None:
-    """Write the graph of so much of the network to `path`, and its weights beside it."""
+    """Write the graph that computes these outputs to `path`, and its weights beside it."""
     if architecture.activation not in _ACTIVATIONS:
         raise DataError(f"{checkpoint.name}: its activation {architecture.activation!r} is unknown; export it to ONNX")
     family = architecture.family
@@ -236,7 +220,7 @@ def write_graph(
         if f"{family.block.prefix.format(architecture.depth)}{family.block.mlp_norm}.weight" in tensors:
             raise tensors.mismatch(f"they have more than {architecture.depth} layers")
         try:
-            _Builder(graph, tensors, architecture, quantised).build(extent.depth, extent.token_only)
+            _Builder(graph, tensors, architecture, quantised).build(outputs)
         except DataError:
             raise
         except ValueError:

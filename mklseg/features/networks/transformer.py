@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Collection
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +10,13 @@ import numpy as np
 from PIL import Image
 
 from mklseg.features.networks.checkpoints import Checkpoint
-from mklseg.features.networks.families import Architecture, Extent, Interpolation
+from mklseg.features.networks.families import Architecture, Interpolation, Outputs
 from mklseg.features.networks.preprocessing import Preprocessing
-from mklseg.features.networks.rotation import rotation
 from mklseg.features.networks.runners import EMBEDDING, Activations, layer_number, token_layer
 from mklseg.features.networks.sessions import cached_session
 from mklseg.support.errors import OptionError
 
-_GRAPH_VERSION = 2  # raise it whenever graph.py writes something else
+_GRAPH_VERSION = 4  # raise it whenever graph.py writes something else
 _NARROWEST_QUANTISED = 192  # below this width, eight bits save no time
 
 
@@ -50,7 +49,7 @@ class VisionTransformer:
         self._preprocessing = Preprocessing(
             checkpoint.name, {**architecture.family.preprocessor, **checkpoint.preprocessor}
         )
-        self._sessions: dict[Extent, Any] = {}
+        self._sessions: dict[Outputs, Any] = {}
         self._lock = threading.Lock()
 
     def framed(self, image: Image.Image) -> np.ndarray:
@@ -59,26 +58,22 @@ class VisionTransformer:
     def normalised(self, image: Image.Image) -> np.ndarray:
         return self._preprocessing.normalised(image)
 
-    def _open(self, extent: Extent) -> Any:
+    def _open(self, outputs: Outputs) -> Any:
         checkpoint = self._checkpoint
 
         def write(path: Path) -> None:
             from mklseg.features.networks.graph import write_graph
 
-            write_graph(path, checkpoint, self._architecture, extent, self._quantised)
+            write_graph(path, checkpoint, self._architecture, outputs, self._quantised)
 
-        key = (_GRAPH_VERSION, checkpoint.sha256, checkpoint.settings_hash, extent, self._quantised)
+        key = (_GRAPH_VERSION, checkpoint.sha256, checkpoint.settings_hash, outputs, self._quantised)
         return cached_session(repr(key), write)
 
-    def _session(self, extent: Extent) -> Any:
+    def _session(self, outputs: Outputs) -> Any:
         with self._lock:
-            if extent not in self._sessions:
-                self._sessions[extent] = self._open(extent)
-            return self._sessions[extent]
-
-    @cached_property
-    def _unrotation(self) -> np.ndarray:
-        return np.ascontiguousarray(rotation(self._architecture.width).T, np.float32)
+            if outputs not in self._sessions:
+                self._sessions[outputs] = self._open(outputs)
+            return self._sessions[outputs]
 
     def _inputs(self, pixels: np.ndarray, rows: int, columns: int) -> dict[str, np.ndarray]:
         patch = self.patch
@@ -93,20 +88,13 @@ class VisionTransformer:
 
     def run(self, pixels: np.ndarray, layers: Collection[int]) -> Activations:
         name = self._checkpoint.name
-        depth = self.depth
         rows, columns = (length // self.patch for length in pixels.shape[:2])
         if not rows * columns:
             raise OptionError(f"{name} needs at least {self.patch} pixels a side; raise `side` in the config")
-        numbers = {layer: layer_number(name, layer, depth) for layer in layers if layer != EMBEDDING}
-        inner = sorted(set(numbers.values()) - {depth})
-        needs_last = depth in numbers.values()
-        final = ["last", "embedding"] if needs_last or EMBEDDING in layers else []
-        token_only = bool(final) and not needs_last and self._architecture.family.class_token is not None
-        session = self._session(Extent(depth if final else inner[-1], token_only))
-        wanted = [str(number) for number in inner] + final
-        outputs = dict(zip(wanted, session.run(wanted, self._inputs(pixels, rows, columns)), strict=True))
-        tokens = {number: outputs[str(number)][0] @ self._unrotation for number in inner}
-        if needs_last:
-            tokens[depth] = outputs["last"][0]
-        found = {layer: token_layer(tokens[number], rows, columns) for layer, number in numbers.items()}
-        return Activations(found, outputs["embedding"].ravel() if final else None)
+        numbers = {layer: layer_number(name, layer, self.depth) for layer in layers if layer != EMBEDDING}
+        distinct = tuple(sorted(set(numbers.values())))
+        session = self._session(Outputs(distinct, embedding=EMBEDDING in layers or self.depth in distinct))
+        names = [output.name for output in session.get_outputs()]
+        values = dict(zip(names, session.run(names, self._inputs(pixels, rows, columns)), strict=True))
+        found = {layer: token_layer(values[str(number)][0], rows, columns) for layer, number in numbers.items()}
+        return Activations(found, values["embedding"].ravel() if "embedding" in values else None)
