@@ -153,7 +153,7 @@ def test_rounding_does_not_choose_between_a_word_and_its_twin(coded, kind):
 
 
 def test_the_jet_of_a_quadratic_has_its_known_invariants():
-    y, x = np.mgrid[-32:33, -32:33].astype(np.float32)
+    y, x = np.mgrid[-34:35, -34:35].astype(np.float32)
     surface = 1e-3 * (2 * x + x * x / 4 + x * y / 2)
     picture = SimpleNamespace(opponent=np.stack([surface, 0 * x, 0 * x]))
     points = Jet(scales=(2,)).points(picture)
