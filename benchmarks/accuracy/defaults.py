@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from benchmarks.common import Bench
 from benchmarks.figures import Figure, rate
-from mklseg.files.images.loading import find_images
+from mklseg.files.images.finding import find_images
 
 
 def _compare(bench: Bench, name: str, source: str, labels: str, train: str) -> Figure:

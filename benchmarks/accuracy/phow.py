@@ -10,12 +10,13 @@ from benchmarks.common import Bench
 from benchmarks.figures import Figure, rate
 from benchmarks.peers import vlfeat
 from mklseg.features.picture import unit
-from mklseg.files.images.loading import find_images, load_image
+from mklseg.files.images.finding import find_images
+from mklseg.files.images.loading import as_image
 from mklseg.files.tables.labels import read_list
 
 
 def _grey(path: Path) -> np.ndarray:
-    image = load_image(path).convert("L")
+    image = as_image(path).convert("L")
     image.thumbnail((4000, 480))
     return unit(image.resize((max(image.width, 40), max(image.height, 40))))
 

@@ -3,25 +3,20 @@
 from collections.abc import Iterator
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression
-from sklearn.preprocessing import StandardScaler
 
 from benchmarks.common import Bench
 from benchmarks.figures import Figure, rate
-from mklseg.files.sources import read_source
-from mklseg.files.tables.labels import read_labels
+
+
+def on_caltech(bench: Bench, config: str, embedding: str, goal: float, count: int = 20) -> Figure:
+    """A config's accuracy over `count` splits, beside a probe on the channel `embedding`."""
+    splits = bench.splits(count)
+    kernels = bench.kernels(config)
+    ours = [bench.score(kernels, split) for split in splits]
+    probe = [bench.score(bench.features(config), split, f"--combine probe --channels {embedding}") for split in splits]
+    beside = f"probe on {embedding}: {100 * np.mean(probe):.2f}%"
+    return rate(f"Caltech-101, `-c {config}`, {count} splits", ours, goal, beside, f"split 1: {100 * ours[0]:.2f}%")
 
 
 def run(bench: Bench) -> Iterator[Figure]:
-    source, splits = read_source(str(bench.work / bench.features("pretrained"))), bench.splits(20)
-    token, theirs = source.channels["token"].values, []
-    for split in splits:
-        train, test = (read_labels(str(bench.work / split / f"{part}.tsv")) for part in ("train", "test"))
-        x = StandardScaler().fit(token[source.rows(train)]).transform(token)
-        model = LogisticRegression(max_iter=500).fit(x[source.rows(train)], train.column("label"))
-        theirs.append(model.score(x[source.rows(test)], test.column("label")))
-    ours = [bench.score(bench.kernels("pretrained"), split) for split in splits]
-    beside = f"logistic regression on the class token: {100 * np.mean(theirs):.2f}%"
-    yield rate(
-        f"Caltech-101, `-c pretrained`, {len(splits)} splits", ours, 96, beside, f"split 1: {100 * ours[0]:.2f}%"
-    )
+    yield on_caltech(bench, "pretrained", "token", 96.3)

@@ -8,12 +8,13 @@ from benchmarks.common import Bench, timed
 from benchmarks.figures import Figure
 from benchmarks.peers import vlfeat
 from mklseg.features.picture import unit
-from mklseg.files.images.loading import find_images, load_image
+from mklseg.files.images.finding import find_images
+from mklseg.files.images.loading import as_image
 
 
 def run(bench: Bench) -> Iterator[Figure]:
     paths, words = list(find_images(str(bench.caltech)).values()), np.random.default_rng(0).random((600, 128), "f4")
-    peer = timed(lambda: [vlfeat.phow(unit(load_image(p).convert("L")), words) for p in paths[::10]])[0] / len(
+    peer = timed(lambda: [vlfeat.phow(unit(as_image(p).convert("L")), words) for p in paths[::10]])[0] / len(
         paths[::10]
     )
     costs = {}
