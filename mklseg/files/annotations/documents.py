@@ -35,10 +35,14 @@ def _parsed_xml(content: bytes) -> ElementTree.Element:
 
 @dataclass(frozen=True)
 class Document:
-    """A file's content, seen as JSON, as XML or as text. Call inside `errors.about`."""
+    """A file's content, seen as JSON, as XML or as text. Call inside `errors.about`.
+
+    `description` is the file, such as `data.yaml`, by which the user named the data set that this one belongs to.
+    """
 
     path: Path
     content: bytes
+    description: Path | None = None
 
     @cached_property
     def _start(self) -> bytes:

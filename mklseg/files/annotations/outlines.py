@@ -61,8 +61,7 @@ def _has_outlines(scan: Scan) -> bool:
 
 def outlined_scan(source: str) -> Scan | None:
     """The annotations in a file or a folder, if they have outlines. A file that has only boxes is an error."""
-    folder = folder_of(source)
-    scans = scan_folder(folder) if folder else scan_document(read_document(source))
+    scans = scan_folder(source) if folder_of(source) else scan_document(read_document(source))
     scan = next(filter(_has_outlines, scans), None)
     if scans and not scan and not Path(source).is_dir():
         raise DataError(f"{source}: has only boxes, but masks need polygons or painted regions")

@@ -158,7 +158,8 @@ def _boxes(source: str, found: Mapping[str, Annotation], paths: Mapping[str, Pat
     for name, placed in zip(found, placements, strict=True):
         if placed and placed.moves:
             objects[name] = [placed.shape(shape) for shape in objects[name]]
-            moved += [] if found[name].relative else [name]
+            if not found[name].relative:
+                moved.append(name)
     if moved:
         note(f"{source}: fitted the boxes of {some(moved)}, which were drawn at another size or before EXIF rotation")
     return _table(source, objects)
@@ -178,9 +179,8 @@ def _label_file(document: Document, name: str) -> Labels:
 
 
 def _scans_or_table(name: str) -> list[Scan] | Labels:
-    folder = folder_of(name)
-    if folder:
-        return scan_folder(folder)
+    if folder_of(name):
+        return scan_folder(name)
     document = read_document(name)
     return scan_document(document) or _label_file(document, name)
 
@@ -231,7 +231,7 @@ def read_boxes(name: str, images: str | None = None, predicted: Sequence[str] | 
     source = _scans_or_table(name)
     if isinstance(source, Labels):
         return source
-    if not source and os.path.isdir(name):
+    if os.path.isdir(name) and not any(own.shapes for scan in source for own in scan.annotations):
         return read_labels(name)
     paths = find_images(images) if images else _images_near(name)
     if images or predicted is None:

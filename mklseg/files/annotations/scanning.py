@@ -9,11 +9,13 @@ from pathlib import Path
 from mklseg.files.annotations.documents import Document
 from mklseg.files.annotations.formats import FORMATS, format_modules
 from mklseg.files.annotations.shapes import Annotation
+from mklseg.files.masks.class_lists import parsed_structure
 from mklseg.files.streams import reading, shown
 from mklseg.support.errors import DataError, about
 
 _SUFFIXES = (".json", ".xml", ".txt", ".csv", ".mat")
-_STAND_FOR_FOLDER = (".yaml", ".yml", ".data", ".names")  # YOLO's descriptions of a data set
+_YAML = (".yaml", ".yml")
+_STAND_FOR_FOLDER = (*_YAML, ".data", ".names")  # YOLO's descriptions of a data set
 _MALFORMED = (LookupError, TypeError, ValueError, AttributeError, OverflowError, OSError)
 _modules = cache(format_modules)
 
@@ -60,25 +62,31 @@ def scan_document(document: Document) -> list[Scan]:
 def folder_of(name: str) -> Path | None:
     """The folder that `name` is, or that it describes, as `data.yaml` does."""
     path = Path(name)
-    if path.suffix.lower() in _STAND_FOR_FOLDER and path.is_file():
-        return path.parent
-    return path if path.is_dir() else None
+    if path.is_dir():
+        return path
+    if path.suffix.lower() not in _STAND_FOR_FOLDER or not path.is_file():
+        return None
+    with about(name):
+        settings = parsed_structure(Document(path, path.read_bytes()).text) if path.suffix in _YAML else None
+    root = path.parent / str(settings.get("path", "")) if isinstance(settings, dict) else path.parent
+    return root if root.is_dir() and not (path.parent / "labels").is_dir() else path.parent
 
 
-def _documents(folder: Path) -> Iterator[Document]:
-    for place, children, files in os.walk(folder):
+def _documents(name: str) -> Iterator[Document]:
+    description = None if os.path.isdir(name) else Path(name)
+    for place, children, files in os.walk(folder_of(name) or name):
         children[:] = sorted(child for child in children if not child.startswith((".", "__MACOSX")))
         for file in sorted(files):
             path = Path(place, file)
             if file.lower().endswith(_SUFFIXES) and not file.startswith(".") and path.is_file():
-                yield Document(path, path.read_bytes())
+                yield Document(path, path.read_bytes(), description)
 
 
-def scan_folder(folder: Path) -> list[Scan]:
-    """The annotations under a folder, for each of its formats in order of preference."""
+def scan_folder(source: str) -> list[Scan]:
+    """The annotations under a folder, or one that `source` describes, for each of its formats in order of preference."""
     found: dict[str, list[Annotation]] = {name: [] for name in FORMATS}
     strays = []
-    for document in _documents(folder):
+    for document in _documents(source):
         if name := _format_of(document):
             found[name] += _annotations_in(document, name)
         else:

@@ -32,13 +32,15 @@ def _numbered(mask: Mask) -> np.ndarray:
     return mask.painted(np.array([numbers.get(value, 0) for value in mask.legend.values], np.int32))
 
 
-def object_numbers(mask: Mask, white_is_void: bool = False) -> np.ndarray:
-    """Objects numbered from 1, and 0 elsewhere: (height, width). Where all have one value, each piece is one."""
+def object_numbers(mask: Mask, white_is_void: bool = False, one_a_value: bool = False) -> np.ndarray:
+    """Objects numbered from 1, and 0 elsewhere: (height, width).
+
+    Where all have the same value, each piece is one, unless it is known that there is `one_a_value`.
+    """
     from skimage.measure import label
 
     objects = object_pixels(mask, white_is_void)
-    is_binary = len(mask.legend.foreground) == 1 and mask.legend.kind is Kind.GREY
-    if is_binary or mask.legend.noisy:
+    if mask.legend.noisy or (len(mask.legend.foreground) == 1 and not one_a_value):
         return label(objects).astype(np.int32)
     return _numbered(mask) * objects
 

@@ -63,6 +63,12 @@ class Survey:
         )
 
     @property
+    def has_void_everywhere(self) -> bool:
+        """Whether every mask has void pixels."""
+        voids = {Value.grey(255)} if self.white_is_void else set()
+        return all(any(value.void or value in voids for value in legend.values) for legend in self.legends)
+
+    @property
     def has_one_palette(self) -> bool:
         """Whether indices and colours go together. Programs that shrink PNG files reorder each one's palette."""
         values = self.values.get(Kind.PALETTE, [])

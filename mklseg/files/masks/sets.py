@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Protocol
@@ -26,6 +26,7 @@ from mklseg.support.messages import note
 from mklseg.support.threads import each
 
 _VOC_FOLDER = "SegmentationClass"
+_MOST_STRAYS = 512  # of a noisy mask's values that are kept, which is more than any class list explains
 _SAMPLED = 8  # masks whose pieces are counted, to tell objects from classes
 
 
@@ -50,7 +51,8 @@ class _Raster:
     array: np.ndarray | None = None
 
     def legend(self) -> Legend:
-        return self.mask(None).legend
+        legend = self.mask(None).legend
+        return replace(legend, values=legend.values[:_MOST_STRAYS]) if legend.noisy else legend
 
     def mask(self, size: Size | None) -> Mask:
         if self.array is None:
@@ -150,18 +152,22 @@ class MaskSet:
     def instances(self, image: str, size: Size | None = None) -> np.ndarray:
         """Objects numbered from 1, and 0 elsewhere: (height, width). In black and white, each piece is an object."""
         mask = self._mask(image, size)
-        return object_numbers(mask, self._voids_white(mask))
+        return object_numbers(mask, self._voids_white(mask), self.tells_objects_apart)
 
     def _refuse_noise(self, explained: Collection[Value] = ()) -> None:
         for source, legend in zip(self.sources.values(), self._survey.legends, strict=True):
             if legend.noisy and not all(value in explained for value in legend.values):
                 raise DataError(
-                    f"{source.path}: has {len(legend.values)} colours, as JPEG or antialiasing gives; "
+                    f"{source.path}: has stray colours, as JPEG or antialiasing gives; "
                     "save masks as flat PNG, and resize them by nearest neighbour"
                 )
 
     def classes(self, class_file: str | None = None, scribbles: bool = False) -> Classes:
-        """The classes in the list, or else those that the masks show. In `scribbles`, 0 and black are unlabelled."""
+        """The classes in the list, or else those that the masks show.
+
+        In `scribbles`, 0 and black are unlabelled, unless every mask marks that by a void of its own.
+        """
+        scribbles = scribbles and not self._survey.has_void_everywhere
         if class_file:
             return classes_listed(self._survey, read_classes(class_file), scribbles)
         self._refuse_noise()

@@ -116,7 +116,7 @@ def _image_path(task: dict[str, Any]) -> str:
         if isinstance(address, str):
             parts = urlsplit(address)
             paths.append(unquote(parse_qs(parts.query).get("d", [parts.path])[0]))
-    named = [path for path in paths if is_file_name(path)]
+    named = paths[:1] if isinstance(data.get("image"), str) else [path for path in paths if is_file_name(path)]
     if not named:
         raise DataError(f"task {task.get('id')} names no image file")
     return named[0]

@@ -13,12 +13,12 @@ import numpy as np
 from mklseg.files.annotations.documents import Document
 from mklseg.files.annotations.shapes import Annotation, Dataset, Files, Shape, Size, coordinates
 from mklseg.files.masks.class_lists import names_by_number, parsed_structure
+from mklseg.files.tables.label_columns import PARTS
 from mklseg.rows.ids import without_extension
 from mklseg.support.errors import DataError, about
 
 _LINE = re.compile(r"\d+(\.0*)?(\s+[-+]?[\d.,]+(e[-+]?\d+)?){4,}\s*\S*", re.IGNORECASE)
 _NAME_LISTS = ("data.yaml", "*.yaml", "*.yml", "obj.names", "classes.txt", "*.names", "_darknet.labels", "labels.txt")
-_LEVELS_UP = 3  # as from labels/train/ to the data set's folder
 _OVERHANG = 0.5  # fractions further outside than this are not fractions
 
 
@@ -41,7 +41,7 @@ def _names_in(path: Path, content: bytes) -> _Names | None:
     """The content is part of the cache's key, since one list serves thousands of files but may be edited."""
     document = Document(path, content)
     if path.suffix in (".yaml", ".yml"):
-        settings = parsed_structure(document.text)
+        settings = parsed_structure(document.text) if b"names" in content else None
         if not isinstance(settings, dict) or "names" not in settings:
             return None
         return _Names(names_by_number(settings["names"]), True, "kpt_shape" in settings)
@@ -57,16 +57,25 @@ def _name_lists(folder: Path, changed: int) -> list[Path]:
     return list(dict.fromkeys(path for pattern in _NAME_LISTS for path in sorted(folder.glob(pattern))))
 
 
-def _names_for(path: Path) -> _Names:
-    """The nearest list above a file of labels. Beyond a folder named `labels`, the search goes two folders further."""
+def _folders_of_set(path: Path) -> list[Path]:
+    """The folders from a file's own up to its data set's, which lies above any `labels`, `train` and the like."""
     folders = list(Path(os.path.abspath(path)).parents)
-    depth = next((place for place, folder in enumerate(folders) if folder.name == "labels"), 0)
-    for folder in folders[: depth + _LEVELS_UP]:
-        for candidate in _name_lists(folder, folder.stat().st_mtime_ns):
-            with about(candidate):
-                names = _names_in(candidate, candidate.read_bytes())
-            if names and names.by_number:
-                return names
+    top = next((place for place, folder in enumerate(folders) if folder.name == "labels"), 0)
+    while folders[top].name.casefold() in PARTS or folders[top].name == "labels":
+        top += 1
+    return folders[: max(top, 1) + 1]
+
+
+def _names_for(document: Document) -> _Names:
+    """The list that the user named, or else the nearest one in the data set's folders."""
+    folders = _folders_of_set(document.path)
+    nearby = (path for folder in folders for path in _name_lists(folder, folder.stat().st_mtime_ns))
+    is_named = document.description and document.description.suffix != ".data"
+    for candidate in filter(None, [document.description] if is_named else nearby):
+        with about(candidate):
+            names = _names_in(candidate, candidate.read_bytes())
+        if names and names.by_number:
+            return names
     return _Names({})
 
 
@@ -91,7 +100,7 @@ def _shape(line: str, names: _Names) -> Shape:
 
 def read(document: Document) -> Iterator[Annotation]:
     """The one image's annotation. The image lies beside it, or where `images` stands for `labels` in its path."""
-    names = _names_for(document.path)
+    names = _names_for(document)
     shapes = []
     for number, line in document.lines():
         with about(f"line {number}"):
