@@ -17,7 +17,7 @@ from mklseg.files.annotations.formats import FORMATS, coco
 from mklseg.files.annotations.matching import Images, by_image, image_places, part_of
 from mklseg.files.annotations.placing import Placement, placement
 from mklseg.files.annotations.scanning import Scan, folder_of, read_document, scan_document, scan_folder
-from mklseg.files.annotations.shapes import Annotation, Shape, whole_objects
+from mklseg.files.annotations.shapes import Annotation, Shape, clean_label, whole_objects
 from mklseg.files.images.finding import find_images
 from mklseg.files.masks.classes import VOID_NAME, is_background_name
 from mklseg.files.shards import check_whole
@@ -193,8 +193,8 @@ def _first_that_fits(name: str, scans: Sequence[Scan], images: Images) -> tuple[
             return scan, found
     if not scans:
         raise DataError(f"{name}: holds no annotations in a format that we know: {', '.join(FORMATS)}")
-    example = scans[0].annotations[0].names[0].rpartition("/")[2] if scans[0].annotations else "nothing"
-    raise DataError(f"{name}: annotates none of the images, such as {some(list(images)[:1])}; it names {example!r}")
+    named = some(annotation.names[0].rpartition("/")[2] for annotation in scans[0].annotations[:1]) or "no image"
+    raise DataError(f"{name}: annotates none of the images, such as {some(list(images)[:1])}; it names {named}")
 
 
 def _with_our_ids(table: Labels, ids: Sequence[str], wanted: Collection[str]) -> Labels:
@@ -231,7 +231,8 @@ def read_boxes(name: str, images: str | None = None, predicted: Sequence[str] | 
     source = _scans_or_table(name)
     if isinstance(source, Labels):
         return source
-    if os.path.isdir(name) and not any(own.shapes for scan in source for own in scan.annotations):
+    has_shapes = any(annotation.shapes for scan in source for annotation in scan.annotations)
+    if os.path.isdir(name) and not has_shapes and (not source or os.path.samefile(name, images or name)):
         return read_labels(name)
     paths = find_images(images) if images else _images_near(name)
     if images or predicted is None:
@@ -253,5 +254,5 @@ def coco_numbers(name: str, images: Images) -> tuple[dict[str, Any], dict[str, A
     listed = zip(scans[0].annotations, document.json["images"], strict=True)
     keys = {id(annotation): image["id"] for annotation, image in listed}
     found = by_image(scans[0].annotations, images, name)
-    categories = {str(category["name"]): category["id"] for category in document.json["categories"]}
+    categories = {clean_label(category["name"]): category["id"] for category in document.json["categories"]}
     return {image: keys[id(annotation)] for image, annotation in found.items()}, categories

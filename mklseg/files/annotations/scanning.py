@@ -67,7 +67,7 @@ def folder_of(name: str) -> Path | None:
     if path.suffix.lower() not in _STAND_FOR_FOLDER or not path.is_file():
         return None
     with about(name):
-        settings = parsed_structure(Document(path, path.read_bytes()).text) if path.suffix in _YAML else None
+        settings = parsed_structure(Document(path, path.read_bytes()).text) if path.suffix.lower() in _YAML else None
     root = path.parent / str(settings.get("path", "")) if isinstance(settings, dict) else path.parent
     return root if root.is_dir() and not (path.parent / "labels").is_dir() else path.parent
 
@@ -83,7 +83,7 @@ def _documents(name: str) -> Iterator[Document]:
 
 
 def scan_folder(source: str) -> list[Scan]:
-    """The annotations under a folder, or one that `source` describes, for each of its formats in order of preference."""
+    """The annotations under the folder that `source` is or describes, for each format in order of preference."""
     found: dict[str, list[Annotation]] = {name: [] for name in FORMATS}
     strays = []
     for document in _documents(source):

@@ -1,5 +1,6 @@
 """What every annotation format is read into and written from: images with labelled shapes."""
 
+import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -58,6 +59,12 @@ def is_yes(value: object) -> bool:
     return str(value).strip().casefold() in ("1", "1.0", "true", "yes")
 
 
+def clean_label(label: object) -> str:
+    """A label as label files would give it: trimmed, and with composed accents."""
+    text = "" if label is None else unicodedata.normalize("NFC", str(label)).strip()
+    return text or UNNAMED
+
+
 def box_outline(corners: Sequence[float] | np.ndarray) -> np.ndarray:
     """A box's four corners in order, (4, 2)."""
     x0, y0, x1, y1 = corners
@@ -100,6 +107,9 @@ class Shape:
     difficult: bool = False
     crowd: bool = False
     score: float | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "label", clean_label(self.label))
 
     @classmethod
     def box(cls, label: str, corners: Any, **more: Any) -> "Shape":

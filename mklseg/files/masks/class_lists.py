@@ -33,7 +33,7 @@ _LINES = (
     rf"(?P<label>\D.*?){_GAP}(?P<colour>#[0-9a-fA-F]{{6}})",
     r"(?P<number>\d+)[\s,;:=]+(?P<label>\D.*)",
     r"(?P<label>\D.*?)\s*[\t,;:=]\s*(?P<number>\d+)",
-    r"(?P<label>[^\t]+)",
+    r"(?!.*(::|,\s*\d))(?P<label>[^\t]+)",  # a name, which is no damaged line of the forms above
 )
 
 

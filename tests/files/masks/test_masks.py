@@ -157,8 +157,10 @@ def test_strokes():
     numbered = saved("a", THIRDS * (Y < 9))
     for class_file in (None, "names.txt", "colours.txt"):
         assert np.array_equal(class_map(numbered, numbered.classes(class_file, scribbles=True)), expected)
-    painted = saved("b", layer(COLOURS[THIRDS], (Y < 9) * 255))
+    painted = saved("b", layer(COLOURS[THIRDS], (expected >= 0) * 255))
     assert np.array_equal(class_map(painted, painted.classes("colours.txt", scribbles=True)), expected)
+    voided = saved("c", np.where(Y < 9, THIRDS, 255).astype(np.uint8))
+    assert voided.classes(scribbles=True).names == ("0", "1", "2")
     assert open_masks("a", ["0.jpg", "1.jpg"], required=False).ids == ["0.jpg"]
 
 

@@ -19,6 +19,7 @@ from mklseg.files.annotations.shapes import (
     Patch,
     Shape,
     Size,
+    clean_label,
     coordinates,
     extent,
     is_yes,
@@ -90,7 +91,7 @@ def _shape(entry: dict[str, Any], labels: dict[str, str]) -> Shape:
 def read(document: Document) -> Iterator[Annotation]:
     """An annotation for each listed image, in their order."""
     content = document.json
-    labels = {str(category["id"]): str(category["name"]) for category in content["categories"]}
+    labels = {str(category["id"]): clean_label(category["name"]) for category in content["categories"]}
     keys = [str(image["id"]) for image in content["images"]]
     if len(set(keys)) < len(keys) or len(labels) < len(content["categories"]):
         raise DataError("two images, or two categories, have the same id; number them apart")

@@ -14,6 +14,7 @@ from mklseg.files.annotations.shapes import (
     Patch,
     Shape,
     box_outline,
+    clean_label,
     coordinates,
     ellipse_outline,
     is_yes,
@@ -66,7 +67,7 @@ def _shapes(labelled: Iterable[tuple[Element, str | None]]) -> list[Shape]:
 def read(document: Document) -> Iterator[Annotation]:
     """An annotation for each image. A video's frames are named as CVAT exports them."""
     root = document.xml
-    classes = [node.findtext("name", "") for node in root.findall("meta//labels/label")]
+    classes = [clean_label(node.findtext("name")) for node in root.findall("meta//labels/label")]
     for image in root.findall("image"):
         shapes = _shapes((node, node.get("label")) for node in image)
         size = stated_size(image.get("width"), image.get("height"))

@@ -31,6 +31,7 @@ from mklseg.rows.ids import without_extension
 
 _STROKE = 10  # the width at which LabelMe draws lines and points
 _LINES = ("line", "linestrip")
+_POLYGONS = ("polygon", "oriented_rectangle")
 _INSET = 0.001
 
 
@@ -53,7 +54,7 @@ def _drawn(kind: str, points: np.ndarray, size: Size) -> Patch:
 
 
 def _geometry(label: str, entry: dict[str, Any]) -> Shape:
-    kind = entry.get("shape_type") or "polygon"
+    kind = (entry.get("shape_type") or "polygon").strip().casefold()
     points = coordinates(entry["points"]).reshape(-1, 2)
     if kind == "mask":
         with Image.open(io.BytesIO(base64.b64decode(entry["mask"])), formats=["PNG"]) as picture:
@@ -67,6 +68,8 @@ def _geometry(label: str, entry: dict[str, Any]) -> Shape:
         return Shape(label, extent(around) if kind == "circle" else None, patch=partial(_drawn, "ellipse", around))
     if kind in _LINES:
         return Shape(label, None, patch=partial(_drawn, kind, points))
+    if kind not in (*_POLYGONS, "points") and len(points) < 3:
+        raise DataError(f"has a shape of the unknown type {kind!r}")
     if kind == "points" or len(points) < 3:
         return Shape(label, None)
     return Shape(label, extent(points), [points], partial(_drawn, "polygon", points))

@@ -1,7 +1,5 @@
 """The VGG Image Annotator: the JSON and CSV exports of versions 1 and 2, and the projects of versions 2 and 3."""
 
-import csv
-import io
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -21,9 +19,12 @@ from mklseg.files.annotations.shapes import (
     stated_size,
 )
 from mklseg.files.tables import headings
+from mklseg.files.text import lines_of, split_rows
 from mklseg.support.errors import DataError, some
 
 _LABEL_ATTRIBUTES = (*headings.LABEL, "type", "objecttype", "object", "name", "names", "objectname")
+_KINDS = ("rect", "circle", "ellipse", "polygon", "polyline", "point")
+_SHAPE_COLUMN = "regionshapeattributes"
 _FLAGS = ("difficult", "crowd")
 # Version 3 gives a shape as its kind's number, and then these numbers, or the vertices.
 _NUMBERED_KINDS = {2: ("rect", "x y width height"), 3: ("circle", "cx cy r"), 4: ("ellipse", "cx cy rx ry")}
@@ -37,7 +38,7 @@ def _entries(content: Any) -> list[Any]:
 
 
 def _is_table(document: Document) -> bool:
-    return document.json is None and "region_shape_attributes" in document.head
+    return document.json is None and _SHAPE_COLUMN in headings.folded(document.content[:4096].decode("latin-1"))
 
 
 def recognises(document: Document) -> bool:
@@ -49,16 +50,22 @@ def recognises(document: Document) -> bool:
 
 def _from_table(text: str) -> list[dict[str, Any]]:
     """A row for each region, as the JSON export's entry for each image."""
-    header = next(line for line in text.splitlines() if "region_shape_attributes" in line)
-    body = io.StringIO(text[text.index(header) :].removeprefix("#"), newline="")
-    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
+    lines = lines_of(text)
+    start = next(place for place, line in enumerate(lines) if _SHAPE_COLUMN in headings.folded(line))
+    header, *rows = split_rows(["\n"] * start + lines[start:], max(",;\t|", key=lines[start].count))
+    names = [headings.folded(cell).removeprefix("#") for cell in header.cells]
     entries: dict[str, dict[str, Any]] = {}
-    for row in csv.DictReader(body, delimiter=max(",;\t", key=header.count), skipinitialspace=True):
-        if (row["filename"] or "").strip("` ") in ("", "filename") or row["filename"].startswith("# "):
+    for row in rows:
+        if row.cells == header.cells or row.cells[0].startswith("# "):
             continue
-        entry = entries.setdefault(row["filename"], row | {"regions": []})
-        keys = {"shape_attributes": "region_shape_attributes", "region_attributes": "region_attributes"}
-        entry["regions"].append({key: json.loads(row[column] or "{}") for key, column in keys.items()})
+        cells = dict(zip(names, row.cells, strict=False))
+        entry = entries.setdefault(cells["filename"], cells | {"regions": []})
+        try:
+            shape = json.loads(cells[_SHAPE_COLUMN])
+            attributes = json.loads(cells.get("regionattributes") or "{}")
+        except (ValueError, KeyError):
+            raise DataError(f"line {row.line}: a region's shape and attributes must be JSON, as VIA writes") from None
+        entry["regions"].append({"shape_attributes": shape, "region_attributes": attributes})
     return list(entries.values())
 
 
@@ -111,11 +118,14 @@ def _shape(region: dict[str, Any], attribute: str | None) -> Shape:
     label = _text(attributes.get(attribute)) or UNNAMED
     flags = {name: is_yes(attributes.get(name)) for name in _FLAGS}
     form = region["shape_attributes"]
-    if form["name"] == "rect":
+    kind = str(form["name"]).strip().casefold()
+    if kind not in _KINDS:
+        raise DataError(f"has a region of the unknown shape {form['name']!r}")
+    if kind == "rect":
         return Shape.sized_box(label, [form[key] for key in ("x", "y", "width", "height")], **flags)
-    if form["name"] in ("circle", "ellipse"):
+    if kind in ("circle", "ellipse"):
         centre = coordinates([form["cx"], form["cy"]])
-        radii = coordinates(form["r"] if form["name"] == "circle" else [form["rx"], form["ry"]])
+        radii = coordinates(form["r"] if kind == "circle" else [form["rx"], form["ry"]])
         degrees = float(np.degrees(float(form.get("theta", 0))))
         return Shape.polygon(label, rotated(ellipse_outline(centre, radii), centre, degrees), **flags)
     if len(form.get("all_points_x", ())) >= 3:  # a polygon that was never closed is saved as a polyline

@@ -40,7 +40,7 @@ def recognises(document: Document) -> bool:
 def _names_in(path: Path, content: bytes) -> _Names | None:
     """The content is part of the cache's key, since one list serves thousands of files but may be edited."""
     document = Document(path, content)
-    if path.suffix in (".yaml", ".yml"):
+    if path.suffix.lower() in (".yaml", ".yml"):
         settings = parsed_structure(document.text) if b"names" in content else None
         if not isinstance(settings, dict) or "names" not in settings:
             return None
