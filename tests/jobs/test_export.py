@@ -79,3 +79,14 @@ def test_only_an_untouched_export_is_replaced(run):
     assert Path("out/labels/a.txt").read_text() == "corrected"
     assert "did not write" in run(f"{line} yolo -o masks", code=1)
     assert "overlaps" in run(f"{line} yolo -o photos/out", code=2)
+
+
+@pytest.mark.parametrize("kind", IMAGES)
+def test_detections_bring_their_masks_or_nothing(run, kind):
+    pixels = np.hypot(*(np.mgrid[:30, :40] - 14)) < 9
+    Image.fromarray(pixels).save("masks/a.1.png")
+    run.write("found.tsv", "id label x0 y0 x1 y1 score mask", [("a.png", "cell", 6, 6, 23, 23, 0.5, "masks/a.1.png")])
+    run(f"export photos --boxes found.tsv --format {kind} -o out")
+    assert np.array_equal(open_masks("out", ["a.png"]).objects("a.png", SIZE), pixels)
+    run(f"export photos --boxes found.tsv --threshold 1 --format {kind} -o out")
+    assert read_boxes("out", IMAGES[kind]).columns["label"] == [""]

@@ -1,6 +1,5 @@
 """Turns shapes into pixels. A polygon covers the pixels that it covers for COCO's own tools."""
 
-import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,7 +7,26 @@ import numpy as np
 from mklseg.files.annotations.shapes import Patch, Shape, Size, box_outline, object_numbers
 
 
-def patch_of_runs(runs: Sequence[int], size: Size) -> np.ndarray:
+def unpacked_runs(text: str) -> list[int]:
+    """Run lengths from COCO's text: signed numbers of five bits a letter, as differences from the last run but one."""
+    runs: list[int] = []
+    value = 0
+    shift = 0
+    for letter in text:
+        bits = ord(letter) - 48
+        value |= (bits & 31) << shift
+        shift += 5
+        if bits & 32:
+            continue
+        if bits & 16:
+            value -= 1 << shift
+        runs.append(value + runs[-2] if len(runs) > 2 else value)
+        value = 0
+        shift = 0
+    return runs
+
+
+def pixels_of_runs(runs: Sequence[int], size: Size) -> np.ndarray:
     """Pixels, (height, width), from the lengths of runs along the rows. The first run is of pixels that are not set."""
     width, height = size
     if sum(runs) != width * height or min(runs) < 0:
@@ -31,7 +49,8 @@ def _filled(polygons: Sequence[np.ndarray], size: Size) -> Patch:
     left, top, width, height = window(np.concatenate(polygons), size)
     # Moving the polygons into the window would change how pixels on their edges are rounded.
     runs = coco.frPyObjects([polygon.ravel().tolist() for polygon in polygons], top + height, left + width)
-    return Patch(left, top, coco.decode(coco.merge(runs))[top:, left:].astype(bool))
+    columns = pixels_of_runs(unpacked_runs(coco.merge(runs)["counts"].decode()), (top + height, left + width))
+    return Patch(left, top, columns.T[top:, left:])
 
 
 def patch_of(shape: Shape, size: Size) -> Patch:
@@ -54,7 +73,3 @@ def numbered_shapes(shapes: Sequence[Shape], size: Size) -> np.ndarray:
         covered = numbers[max(patch.top, 0) :, max(patch.left, 0) :][: pixels.shape[0], : pixels.shape[1]]
         covered[pixels[: covered.shape[0], : covered.shape[1]]] = number
     return numbers
-
-
-# pycocotools hands its masks to NumPy in a way that NumPy 2 still takes, but remarks on.
-warnings.filterwarnings("ignore", "__array__ implementation doesn't accept a copy", DeprecationWarning)

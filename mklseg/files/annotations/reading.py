@@ -19,7 +19,7 @@ from mklseg.files.annotations.placing import Placement, placement
 from mklseg.files.annotations.scanning import Scan, folder_of, read_document, scan_document, scan_folder
 from mklseg.files.annotations.shapes import Annotation, Shape, clean_label, whole_objects
 from mklseg.files.images.finding import find_images
-from mklseg.files.masks.classes import VOID_NAME, is_background_name
+from mklseg.files.masks.classes import VOID_NAME
 from mklseg.files.shards import check_whole
 from mklseg.files.tables.box_columns import CORNERS
 from mklseg.files.tables.labels import Labels, labels_from, read_labels
@@ -28,6 +28,7 @@ from mklseg.support.errors import DataError, about, some
 from mklseg.support.messages import note
 from mklseg.support.threads import each
 
+_NO_OBJECTS = (VOID_NAME, "_background_")  # LabelMe's labels for what is cut out of other shapes
 _IMAGE_FOLDERS = ("images", "JPEGImages")
 
 
@@ -104,7 +105,7 @@ def _objects(annotation: Annotation) -> list[Shape]:
         if x1 < x0 or y1 < y0:
             image = annotation.names[0].rpartition("/")[2]
             raise DataError(f"{annotation.source}: a box of {shape.label!r} in {image!r} is inverted; mend it")
-        if x0 < x1 and y0 < y1 and shape.label != VOID_NAME and not is_background_name(shape.label):
+        if x0 < x1 and y0 < y1 and shape.label not in _NO_OBJECTS:
             objects.append(shape)
     return objects
 
@@ -190,6 +191,8 @@ def _first_that_fits(name: str, scans: Sequence[Scan], images: Images) -> tuple[
         if found := annotations_of(scan, images, name):
             if len(scans) > 1:
                 note(f"{name}: holds several formats; reading `{scan.format}`")
+            if len(found) < len(scan.annotations) and isinstance(images, Mapping):
+                note(f"{name}: left out {len(scan.annotations) - len(found)} annotations of images that are not here")
             return scan, found
     if not scans:
         raise DataError(f"{name}: holds no annotations in a format that we know: {', '.join(FORMATS)}")
@@ -231,8 +234,8 @@ def read_boxes(name: str, images: str | None = None, predicted: Sequence[str] | 
     source = _scans_or_table(name)
     if isinstance(source, Labels):
         return source
-    has_shapes = any(annotation.shapes for scan in source for annotation in scan.annotations)
-    if os.path.isdir(name) and not has_shapes and (not source or os.path.samefile(name, images or name)):
+    only_empty_texts = all(scan.format == "yolo" and not any(own.shapes for own in scan.annotations) for scan in source)
+    if os.path.isdir(name) and (not source or (only_empty_texts and os.path.samefile(name, images or name))):
         return read_labels(name)
     paths = find_images(images) if images else _images_near(name)
     if images or predicted is None:

@@ -96,7 +96,8 @@ def _from_layer(levels: np.ndarray, alpha: np.ndarray) -> Mask:
     """A mask with transparency. What is transparent is background, unless black is painted, and then it is void."""
     visible = alpha > alpha.max() / 2
     if levels.min() == levels.max():
-        return _from_numbers(alpha, lossy=False)
+        has_two_levels = ((alpha == alpha.min()) | (alpha == alpha.max())).all()
+        return _from_numbers(alpha > alpha.min() if has_two_levels else alpha, lossy=False)
     codes = packed(np.broadcast_to(levels, (*alpha.shape, 3)))
     painted = np.unique(codes[visible])
     is_cut_out = len(painted) > 255
@@ -121,15 +122,23 @@ def _from_bands(values: np.ndarray, lossy: bool) -> Mask:
     return _from_numbers(values[..., 0], lossy) if bands == 1 else _from_colours(values, lossy)
 
 
+def _transparent_indices(image: Image.Image) -> list[int]:
+    marked = image.info.get("transparency", b"")
+    return [marked] if isinstance(marked, int) else [index for index, alpha in enumerate(marked) if alpha == 0]
+
+
 def _from_palette(image: Image.Image) -> Mask:
     indices = np.asarray(image)
     colours = np.zeros(256, np.int32)
     listed = packed(np.reshape(image.getpalette() or [], (-1, 3)))
     colours[: len(listed)] = listed
     used = np.flatnonzero(image.histogram())
-    if len(set(colours[used])) < len(used):  # the palette hides what the indices tell apart
-        shaded = "transparency" in image.info and len(used) > 8
-        return _from_bands(np.asarray(image.convert("RGBA")), False) if shaded else _from_numbers(indices, False)
+    hides_indices = len(set(colours[used])) < len(used)
+    clear = [index for index in _transparent_indices(image) if index in used and index != _VOID_INDEX]
+    if clear and (hides_indices or colours[clear].any()):  # a layer that was stored as a palette to save space
+        return _from_bands(np.asarray(image.convert("RGBA")), lossy=False)
+    if hides_indices:
+        return _from_numbers(indices, lossy=False)
     greys = [level for level in map(grey_level, sorted(set(colours.tolist()))) if level is not None]
     if len(greys) == len(set(colours)) and np.diff(greys).min(initial=255) < 16:  # levels, stored as a palette
         return _from_numbers((colours & 255).astype(np.uint8)[indices], lossy=False)

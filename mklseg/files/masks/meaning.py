@@ -139,8 +139,12 @@ def meanings(survey: Survey, classes: Classes, predicted: bool = False) -> Meani
         return found | as_objects(survey, classes)
     kinds_of_object = {(value.colour, value.name) for value in survey.foreground}
     is_single = len(kinds_of_object) == 1 and Kind.GREY not in survey.values
-    if survey.is_black_and_white or (is_single and WHITE in classes.colours):
+    if is_single and WHITE in classes.colours:
         return as_objects(survey, classes) | found
+    plain = Survey([legend for legend in survey.legends if legend.kind is Kind.GREY])
+    for part in (survey, plain):  # black-and-white masks may lie among coloured ones
+        if part.is_black_and_white:
+            return as_objects(part, classes) | found
     return found
 
 

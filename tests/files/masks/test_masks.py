@@ -66,6 +66,8 @@ BINARY = {
     "black alpha": (layer((0, 0, 0), DISC * 255), ".png"),
     "white alpha": (layer((255, 255, 255), DISC * 255), ".png"),
     "cut-out": (layer(np.random.default_rng(0).integers(0, 256, (60, 80, 3)), DISC * 255), ".png"),
+    "faint alpha": (layer((0, 0, 0), DISC * 100), ".png"),
+    "palette alpha": (Image.fromarray(layer((0, 0, 0), DISC * 255)).quantize(2), ".png"),
     "floats": (DISC.astype(np.float32), ".tif"),
     "array": (DISC[..., None], ".npy"),
 }
@@ -95,6 +97,11 @@ def test_a_set_may_mix_ones_and_white():
     masks = saved("a", DISC * np.uint8(255), DISC.astype(np.uint8))
     read = masks.reader(masks.classes())
     assert np.array_equal(read("0.jpg"), DISC) and np.array_equal(read("1.jpg"), DISC)
+
+
+def test_a_set_may_mix_white_and_a_palette():
+    masks = saved("a", DISC * np.uint8(255), paletted(DISC, COLOURS))
+    assert len(masks.classes().names) == 2 and np.array_equal(class_map(masks), DISC)
 
 
 @pytest.mark.parametrize("numbers", [(0, 1, 2), (0, 7, 26), (3, 100, 200), (0, 300, 1000), (0, 256, 70000)])

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mklseg.files.annotations.documents import Document
-from mklseg.files.annotations.drawing import patch_of, patch_of_runs
+from mklseg.files.annotations.drawing import patch_of, pixels_of_runs, unpacked_runs
 from mklseg.files.annotations.shapes import (
     AnnotatedImage,
     Annotation,
@@ -33,34 +33,15 @@ def recognises(document: Document) -> bool:
     return document.has_keys("images", "categories")
 
 
-def _unpacked_runs(text: str) -> list[int]:
-    """Run lengths from their text: signed numbers of five bits a letter, as differences from the last run but one."""
-    runs: list[int] = []
-    value = 0
-    shift = 0
-    for letter in text:
-        bits = ord(letter) - 48
-        value |= (bits & 31) << shift
-        shift += 5
-        if bits & 32:
-            continue
-        if bits & 16:
-            value -= 1 << shift
-        runs.append(value + runs[-2] if len(runs) > 2 else value)
-        value = 0
-        shift = 0
-    return runs
-
-
 def _decoded(segmentation: dict[str, Any], size: Size | None = None) -> Patch:
     """A run-length mask, whose runs go down the columns."""
     try:
         height, width = map(int, segmentation["size"])
         counts = segmentation["counts"]
-        runs = _unpacked_runs(counts) if isinstance(counts, str) else counts
+        runs = unpacked_runs(counts) if isinstance(counts, str) else counts
         if size not in (None, (width, height)):
             raise ValueError("its size is not its image's")
-        return Patch(0, 0, patch_of_runs(runs, (height, width)).T)
+        return Patch(0, 0, pixels_of_runs(runs, (height, width)).T)
     except (KeyError, TypeError, ValueError, OverflowError) as error:
         raise DataError(f"has a damaged run-length mask ({error})") from None
 

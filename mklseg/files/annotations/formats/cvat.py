@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from mklseg.files.annotations.documents import Document
-from mklseg.files.annotations.drawing import patch_of_runs
+from mklseg.files.annotations.drawing import pixels_of_runs
 from mklseg.files.annotations.shapes import (
     UNNAMED,
     Annotation,
@@ -52,7 +52,7 @@ def _shape(node: Element, label: str) -> Shape:
         return Shape.polygon(label, points, group=group, **more)
     if node.tag == "mask":
         left, top, width, height = map(int, _numbers(node, "left", "top", "width", "height"))
-        pixels = patch_of_runs([int(run) for run in node.attrib["rle"].split(",")], (width, height))
+        pixels = pixels_of_runs([int(run) for run in node.attrib["rle"].split(",")], (width, height))
         return Shape.painted(label, Patch(left, top, pixels), group=group, **more)
     return Shape(label, None)
 

@@ -28,6 +28,7 @@ from mklseg.files.annotations.shapes import (
     stated_size,
 )
 from mklseg.rows.ids import without_extension
+from mklseg.support.errors import DataError
 
 _STROKE = 10  # the width at which LabelMe draws lines and points
 _LINES = ("line", "linestrip")
