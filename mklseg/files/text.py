@@ -13,7 +13,6 @@ import numpy as np
 
 from mklseg.files.archive import is_archive
 from mklseg.files.shards import with_row_count
-from mklseg.rows.ids import clean_id as clean_id
 from mklseg.support.errors import DataError
 
 MISSING = frozenset({"", "?", "na", "n/a", "nan", "null", "#n/a"})
