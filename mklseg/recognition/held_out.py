@@ -35,8 +35,8 @@ def _boxed_groups(examples: Sequence[Example]) -> int:
     return len(np.unique(group_numbers(examples)[boxed]))
 
 
-def _cut(example: Example, region: Sequence[int]) -> Example:
-    """A part of the example. The objects that it shows only partly are ignored."""
+def part_of(example: Example, region: Sequence[int]) -> Example:
+    """The part of the example in a box. The objects that it shows only partly are ignored."""
     x0, y0, x1, y1 = region
     size = (x1 - x0, y1 - y0)
     whole = example.boxes.clip(0, np.tile(example.size, 2))
@@ -57,7 +57,7 @@ def _halves(example: Example, axis: int) -> list[Example]:
     first = [0, 0, *example.size]
     second = [0, 0, *example.size]
     first[axis + 2] = second[axis] = int(lines[np.argmax(before * after)])
-    return [_cut(example, first), _cut(example, second)]
+    return [part_of(example, first), part_of(example, second)]
 
 
 def separable(examples: Sequence[Example]) -> list[Example] | None:

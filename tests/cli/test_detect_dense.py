@@ -76,6 +76,12 @@ def test_classes_that_mirror_each_other_are_not_mirrored(run, model):
     assert facts["symmetry"] == "none" and min(facts["held_out_ap"].values()) > 0.9
 
 
+def test_touching_objects_survive(model):
+    image, boxes, _ = scene(3, 5, 25, pitch=29, kinds=["disc"])
+    (found,) = detectors.load(str(model)).predict([image])
+    assert len(found) == 25 and iou(boxes, np.array([detection.box for detection in found])).max(1).min() > 0.7
+
+
 def test_tiles_find_each_object_once(model):
     detector = read_record(str(model), "detector").value
     layout = replace(detector.stage.layout, side=250, reach=48, largest=48)

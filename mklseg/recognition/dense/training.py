@@ -7,6 +7,7 @@ import numpy as np
 
 from mklseg.metrics.boxes import rows_by_number
 from mklseg.recognition.dense.calibration import fit_calibrator, fit_ranker
+from mklseg.recognition.dense.crowding import clumps
 from mklseg.recognition.dense.design import PROPOSING, REFINING, Resolution, fit_pyramids
 from mklseg.recognition.dense.maps import Pyramid, maps_of, needed
 from mklseg.recognition.dense.model import Cascade
@@ -55,23 +56,19 @@ def _folds(examples: Sequence[Example], class_count: int, rng: np.random.Generat
 
 @dataclass(frozen=True)
 class Survey:
-    """The examples as views with their maps, and how to make such views of new images. This is most of the work."""
+    """The examples, and any `clumps` pasted from them, as views with their maps; and how to make such maps."""
 
     resolution: Resolution
     pyramids: list[Pyramid]
     views: list[View]
+    clumps: list[View]
 
 
-def _views(examples: Sequence[Example], tiling: Tiling, pyramids: Sequence[Pyramid]) -> list[View]:
-    def of_example(number: int) -> list[View]:
-        example = examples[number]
-        image = example.load()
-        tiles = list(tiling.tiles(example.size))
-        maps = imap(lambda tile: maps_of(tile.cut(image), pyramids), tiles)
-        return [View(number, tile, own, 0, *objects_in(tile, example)) for tile, own in zip(tiles, maps, strict=True)]
-
-    parts = progress(imap(of_example, range(len(examples))), len(examples), "image")
-    return [view for part in parts for view in part]
+def _views(number: int, example: Example, tiling: Tiling, pyramids: Sequence[Pyramid]) -> list[View]:
+    image = example.load()
+    tiles = list(tiling.tiles(example.size))
+    maps = imap(lambda tile: maps_of(tile.cut(image), pyramids), tiles)
+    return [View(number, tile, own, 0, *objects_in(tile, example)) for tile, own in zip(tiles, maps, strict=True)]
 
 
 def survey(task: Task) -> Survey:
@@ -80,15 +77,19 @@ def survey(task: Task) -> Survey:
     tiles = [tile for example in task.examples for tile in resolution.tiling.tiles(example.size)]
     pixels = sum(tile.size[0] * tile.size[1] for tile in tiles)
     require("training on these images", "list fewer with --only", memory=_WORKSPACE + _BYTES * pixels)
-    pyramids = fit_pyramids(task.examples, resolution, task.tools, np.random.default_rng(task.plan.seed))
-    return Survey(resolution, pyramids, _views(task.examples, resolution.tiling, pyramids))
+    rng = np.random.default_rng(task.plan.seed)
+    pyramids = fit_pyramids(task.examples, resolution, task.tools, rng)
+    mapped = imap(lambda job: _views(*job, resolution.tiling, pyramids), enumerate(task.examples))
+    views = [view for part in progress(mapped, len(task.examples), "image") for view in part]
+    pasted = [view for job in clumps(task.examples, rng) for view in _views(*job, resolution.tiling, pyramids)]
+    return Survey(resolution, pyramids, views, pasted)
 
 
 def train_on(surveyed: Survey, task: Task) -> Trained:
     """Train both stages on the views of the task's examples."""
     rng = np.random.default_rng(task.plan.seed)
     folds = _folds(task.examples, task.class_count, rng)
-    views = [replace(view, fold=int(folds[view.source])) for view in surveyed.views]
+    views = [replace(view, fold=int(folds[view.source])) for view in surveyed.views + surveyed.clumps]
     flips = {name: part.flips for pyramid in surveyed.pyramids for name, part in pyramid.reductions.items()}
     course = Course(views, task.class_count, int(folds.max()) + 1, flips, task.plan.seed)
     if len({view.fold for view in views if len(view.objects)}) < 2:
@@ -114,7 +115,7 @@ def train_on(surveyed: Survey, task: Task) -> Trained:
     }
     cascade = Cascade(tiling, pyramids, first.proposer, second.mover, second.scorer, ranker, calibrator, choices)
     held_out = []
-    for numbers in rows_by_number(np.array([view.source for view in views]), len(task.examples)):
+    for numbers in rows_by_number(np.array([view.source for view in surveyed.views]), len(task.examples)):
         found = [calibrator(ranked[number]) for number in numbers]
         held_out.append(merged([views[number].tile for number in numbers], found, ranker.overlap))
     return Trained(cascade, held_out=held_out)
