@@ -12,6 +12,7 @@ from typing import Any
 import click
 
 COMMANDS = {
+    "experiment": "From labelled images to an estimate, a model and a report.",
     "labels": "List the ids and labels of a folder or a table.",
     "split": "Draw training and test lists.",
     "features": "Describe images, or import tables.",

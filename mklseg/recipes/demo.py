@@ -1,35 +1,53 @@
 """Cuts a small labelled set from the photographs that ship with our dependencies.
 
-Training images come from each photograph's upper half and test images from its lower half, so none overlap.
+Each photograph is a class, and is cut into tiles that share no pixel.
 """
 
 from pathlib import Path
 
 import click
-import numpy as np
+from PIL import Image
 
+from mklseg.cli import Command
+from mklseg.files.outputs import check_replaceable, write_png
 from mklseg.files.photographs import photographs
-from mklseg.files.streams import write_text, writing
+from mklseg.files.streams import write_text
 from mklseg.files.text import format_table
 
-_CLASSES = ("brick", "chelsea", "coffee", "coins", "flower", "grass", "gravel", "rocket")
-_COUNT = 10
+_CLASSES = ("astronaut", "brick", "chelsea", "china", "coffee", "coins", "grass", "gravel")
+_STRANGER = "text"
+_ROWS = 4
+_COLUMNS = 5
 
 
-@click.command()
+def _tile(photograph: Image.Image, number: int) -> Image.Image:
+    row, column = divmod(number, _COLUMNS)
+    width = photograph.width // _COLUMNS
+    height = photograph.height // _ROWS
+    return photograph.crop((column * width, row * height, (column + 1) * width, (row + 1) * height))
+
+
+@click.command(cls=Command)
 @click.argument("folder", type=click.Path(path_type=Path))
 def main(folder: Path) -> None:
-    """Write FOLDER/images, FOLDER/train.tsv and FOLDER/test.tsv."""
-    found, rng = photographs(), np.random.default_rng(0)
+    """Write FOLDER/images with a folder for each class, lists that halve it, and unlabelled images in FOLDER/new."""
+    found = photographs()
+    kept_back = _COLUMNS + 2
+    numbers = [number for number in range(_ROWS * _COLUMNS) if number != kept_back]
+    rows = [(f"{name}/{number:02}.png", name, number) for name in _CLASSES for number in numbers]
+    tiles = {folder / "images" / image: _tile(found[name], number) for image, name, number in rows}
+    tiles |= {folder / "new" / f"{name}.png": _tile(found[name], kept_back) for name in _CLASSES}
+    tiles[folder / "new" / f"{_STRANGER}.png"] = found[_STRANGER]
+    lists = {}
     for half, part in enumerate(("train", "test")):
-        rows = [(f"{name}/{part}-{k}.png", name) for name in _CLASSES for k in range(_COUNT)]
-        for image, name in rows:
-            width, height = found[name].size
-            side = int(height * rng.uniform(0.3, 0.45))
-            left, top = int(rng.integers(width - side)), half * (height // 2) + int(rng.integers(height // 2 - side))
-            with writing(str(folder / "images" / image)) as file:
-                found[name].crop((left, top, left + side, top + side)).save(file, "PNG")
-        write_text(str(folder / f"{part}.tsv"), format_table(["id", "label"], rows))
+        listed = [(image, name) for image, name, number in rows if number % 2 == half]
+        lists[folder / f"{part}.tsv"] = format_table(["id", "label"], listed)
+    changed = [path for path, content in lists.items() if path.exists() and path.read_bytes() != content.encode()]
+    check_replaceable([*tiles, *changed], {})
+    for path, tile in tiles.items():
+        write_png(path, tile)
+    for path, content in lists.items():
+        write_text(str(path), content)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Submits the missing steps of a Makefile experiment to Slurm, as job arrays that wait for each other."""
+"""Submits the missing tasks of an experiment to Slurm, as job arrays that wait for each other."""
 
 import os
 import shlex
@@ -32,9 +32,16 @@ class _Job:
         return [f"--clusters={self.cluster}"] if self.cluster else []
 
 
-def _done(step: str, task: int) -> bool:
-    question = ["make", "--question", "task", f"STEP={step}", f"TASK={task}"]
-    return subprocess.run(question, capture_output=True).returncode == 0
+def _missing() -> dict[str, list[str]]:
+    """The tasks still to do, by step. `make prepare` prints a line such as `split/1 split/4` for each step."""
+    listed = subprocess.run(["make", "--silent", "--no-print-directory", "prepare"], stdout=subprocess.PIPE, text=True)
+    if listed.returncode:
+        raise DataError("nothing was submitted")
+    steps: dict[str, list[str]] = {}
+    for word in listed.stdout.split():
+        step, _, task = word.partition("/")
+        steps.setdefault(step, []).append(task)
+    return steps
 
 
 def _slurm(*command: str) -> str:
@@ -71,32 +78,29 @@ def _submit(step: str, tasks: list[str], folder: Path, options: list[str], after
 
 @click.command(cls=Command)
 @click.argument("folder", type=click.Path(path_type=Path))
-@click.argument("steps", metavar="STEP:TASKS...", nargs=-1)
 @click.option("--sbatch", default="", help="Options for every job.")
 @click.option("--wait", is_flag=True, help="Return only when the last job has ended.")
-def main(folder: Path, steps: tuple[str, ...], sbatch: str, wait: bool) -> None:
+def main(folder: Path, sbatch: str, wait: bool) -> None:
     """Run from the Makefile, whose variables reach the jobs through the environment. FOLDER gets the logs."""
     record = folder / "jobs"
     _refuse_if_queued(record)
-    folder.mkdir(parents=True, exist_ok=True)
     _keep_only_variables()
+    steps = _missing()
+    folder.mkdir(parents=True, exist_ok=True)
     options = shlex.split(sbatch)
     submitted: list[str] = []
     last = None
-    for entry in steps:
-        step, _, count = entry.partition(":")
-        tasks = [str(task) for task in range(1, int(count) + 1) if not _done(step, task)]
-        if tasks:
-            submitted.append(_submit(step, tasks, folder, options, last))
-            write_text(str(record), "\n".join(submitted))
-            last = _Job.parse(submitted[-1])
-            note(f"job {last.number}: {step}, tasks {', '.join(tasks)}")
+    for step, tasks in steps.items():
+        submitted.append(_submit(step, tasks, folder, options, last))
+        write_text(str(record), "\n".join(submitted))
+        last = _Job.parse(submitted[-1])
+        note(f"job {last.number}: {step}, tasks {', '.join(tasks)}")
     if last is None:
         note("nothing is missing")
     elif wait:
         after = [*last.place, f"--dependency=afterany:{last.number}"]
         _slurm("sbatch", "--wait", *options, *after, "--output=/dev/null", "--wrap", "true")
-        if not _done(step, 1):
+        if _missing():
             raise DataError(f"a task failed; see {folder}, then submit again")
 
 

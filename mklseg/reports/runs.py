@@ -2,6 +2,7 @@
 
 import json
 import re
+import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -14,6 +15,9 @@ from mklseg.support.errors import DataError, about, some
 # `mkl-3`, `mkl03` and `fold3` number their splits; `l1` and `l2` are two methods.
 _NUMBERED = re.compile(r"(.*?)(?:[-_. ]|(?=0\d)|(?<=split)|(?<=fold)|(?<=run)|(?<=seed)|(?<=repeat))(\d+)")
 _PADDED = re.compile(r"(.*?)(\d+)")
+_MEANS_OVER_CLASSES = {"mean_class_accuracy": "recall", "map": "ap"}  # a headline, and its figure for each class
+
+LISTED = "results"  # the key under which an experiment's summary.json has its entries
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,17 @@ class Results:
     models: list[Description] = field(default_factory=list)
     tables: dict[str, list[list[str]]] = field(default_factory=dict)
     files: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """Where an experiment keeps a run's `scores`, and any description of its model's `weights`."""
+
+    method: str
+    split: str
+    size: int | None
+    scores: str
+    weights: str | None
 
 
 def _role(content: object) -> str | None:
@@ -117,8 +132,59 @@ def _runs(contents: dict[str, Json], models: Sequence[Description]) -> list[Run]
     return list(runs.values())
 
 
+def _over_all_classes(runs: Sequence[Run]) -> list[Run]:
+    """One method's runs, with each headline a mean over the same classes.
+
+    A class that a split does not test counts there with its mean over the others. Otherwise rare classes, which are
+    often the hard ones, would count for less than common ones.
+    """
+    metric = runs[0].evaluation.metric
+    if metric not in _MEANS_OVER_CLASSES:
+        return list(runs)
+    tested = [{name: own[_MEANS_OVER_CLASSES[metric]] for name, own in run.evaluation.by_class.items()} for run in runs]
+    classes = set().union(*tested)
+    means = {name: statistics.fmean(own[name] for own in tested if name in own) for name in classes}
+    completed = []
+    for run, own in zip(runs, tested, strict=True):
+        if len(own) < len(classes):
+            figures = run.evaluation.figures | {metric: statistics.fmean((means | own).values())}
+            run = replace(run, evaluation=replace(run.evaluation, figures=figures))
+        completed.append(run)
+    return completed
+
+
+def listed_results(folder: Path, entries: Sequence[Entry]) -> Results:
+    """The results of the experiment in `folder`."""
+    files = [str(folder / name) for entry in entries for name in (entry.scores, entry.weights) if name]
+    contents = _contents([name for name in files if name.endswith(".json")])
+    series: dict[tuple[str, int | None], list[Run]] = {}
+    models = []
+    for entry in entries:
+        evaluation = Evaluation.from_json(contents[str(folder / entry.scores)])
+        series.setdefault((entry.method, entry.size), []).append(Run(entry.method, entry.split, evaluation, entry.size))
+        facts = _read_json(str(folder / entry.weights)) if entry.weights else None
+        if isinstance(facts, dict) and _role(facts) == "model":
+            models.append(Description(entry.method, entry.split, facts))
+    return Results([run for runs in series.values() for run in _over_all_classes(runs)], models, files=files)
+
+
+def _of_experiment(name: str) -> Results | None:
+    """The results that an experiment's folder or summary lists. Those of earlier settings may still lie beside them."""
+    summary = Path(name, "summary.json") if Path(name).is_dir() else Path(name)
+    content = _read_json(str(summary)) if summary.is_file() else None
+    if not (isinstance(content, dict) and _role(content) == "scores" and LISTED in content):
+        return None
+    try:
+        results = listed_results(summary.parent, [Entry(**entry) for entry in content[LISTED]])
+    except (TypeError, ValueError, KeyError) as error:
+        raise DataError(f"{summary}: its list of results is damaged ({error}); run the experiment again") from None
+    return replace(results, files=[str(summary), *results.files])
+
+
 def read_results(names: Sequence[str]) -> Results:
-    """Read files of results. A folder stands for the .json and .weights files under it."""
+    """Read files of results. A folder stands for its experiment, or else for the .json and .weights files under it."""
+    if len(names) == 1 and (listed := _of_experiment(names[0])):
+        return listed
     contents = _contents(names)
     if not contents:
         raise DataError(f"{some(names)}: holds no result; write some with `mklseg evaluate … --json`")

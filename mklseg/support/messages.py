@@ -1,7 +1,8 @@
 """How a job tells its user what it is doing. Notes go to the logger `mklseg`; the command line shows them."""
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -15,6 +16,17 @@ _compiling_is_news = False
 def note(message: str) -> None:
     """Tell the user something that is no part of the result."""
     logger.info("%s", message)
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Drop the notes of the work inside, for a job that runs another many times. Warnings and bars still show."""
+    level = logger.level
+    logger.setLevel(logging.WARNING)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
 
 
 def progress(items: Iterable[T], total: int, unit: str) -> Iterable[T]:

@@ -41,26 +41,22 @@ def test_the_demo_beats_chance_by_far(run):
     assert float(line.split()[-1].rstrip("%")) > 50
 
 
-def test_an_experiment_redoes_only_what_changed(run, album, noise):
+def test_make_schedules_the_experiment_that_the_command_runs(run, album):
     folder = shutil.move("photos", "Zoë's $photos (1)")
     Path("c.toml").write_text('[channels.a]\ndescriptor = "phog"\n')
-    arguments = (
-        "-j2",
-        "caltech101",
-        f"DATA={folder}",
-        "CONFIG=c.toml",
-        "TRAIN=4",
-        "TEST=4",
-        "METHODS=default single@a",
-    )
-    assert "mean kernel weights" in make(*arguments, "SPLITS=1")
-    assert "bin/mklseg" not in make(*arguments, "SPLITS=1")
-    more = make(*arguments, "SPLITS=2")
-    assert more.count("mklseg train-mkl") == 2 and "mklseg features" not in more
-    noise(50, 50).save(Path(folder, "brick/0.png"))
-    assert "for 23 of 24 images" in make(*arguments, "SPLITS=1")
-    Path("c.toml").write_text('[channels.a]\ndescriptor = "phog"\n[channels.b]\ndescriptor = "hog"\n')
-    assert "reused 1 of 2 channels" in make(*arguments, "SPLITS=1")
+    arguments = (f"DATA={folder}", "CONFIG=c.toml", "TRAIN=4", "TEST=4", "SPLITS=2", "METHODS=default single@a")
+    arguments += ("OPTIONS=--penalty l1 -C 10", "SHARDS=2", "OUT=made")
+    assert make("prepare", *arguments).splitlines()[::2] == [
+        "features/1 features/2",
+        "kernels/1 kernels/2",
+        "split/1 split/2",
+    ]
+    assert "mean kernel weights" in make("-j2", "caltech101", *arguments)
+    assert make("prepare", *arguments) == ""
+    line = "experiment -c c.toml --train 4 --test 4 --repeats 2 --methods default,single@a -o direct"
+    run(line, folder, "--options", "--penalty l1 -C 10")
+    assert Path("made/summary.txt").read_text() == Path("direct/summary.txt").read_text()
+    assert "nearest known one is 'average'" in make("experiment", *arguments, "METHODS=avrage", code=2)
 
 
 @pytest.fixture

@@ -103,7 +103,7 @@ def test_slurm_gives_the_local_result_after_a_kill(run, album, slurm):
 def test_jobs_on_another_cluster_are_not_submitted_twice(run, monkeypatch):
     """Stand-ins answer as Slurm does: `squeue` shows another cluster's jobs only when asked for them."""
     programs = {
-        "make": "exit 1",
+        "make": "echo a/1; echo b/1 b/2",
         "sbatch": 'echo "$@" >> submitted; echo "41;far"',
         "squeue": 'case "$*" in *--clusters=far*) printf "CLUSTER: far\\n41\\n";; esac',
     }
@@ -111,7 +111,7 @@ def test_jobs_on_another_cluster_are_not_submitted_twice(run, monkeypatch):
         Path(name).write_text(f"#!/bin/sh\n{script}\n")
         Path(name).chmod(0o755)
     monkeypatch.setenv("PATH", f"{os.getcwd()}:{os.environ['PATH']}")
-    line = [sys.executable, "-m", "mklseg.recipes.slurm", "logs", "a:1", "b:2", "--sbatch=--clusters=near,far"]
+    line = [sys.executable, "-m", "mklseg.recipes.slurm", "logs", "--sbatch=--clusters=near,far"]
     subprocess.run(line, check=True)
     again = subprocess.run(line, capture_output=True, text=True)
     assert "scancel --clusters=far 41" in again.stderr

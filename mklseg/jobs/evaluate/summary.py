@@ -1,12 +1,12 @@
 """Summarises the files that `evaluate --json` and `inspect --json` wrote."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mklseg.files.streams import check_output
 from mklseg.reports.evaluation import Json
 from mklseg.reports.pooling import main_models, mean_weights
-from mklseg.reports.runs import read_results
+from mklseg.reports.runs import Results, read_results
 from mklseg.reports.summary import Summary, summarise
 from mklseg.reports.text import aligned
 from mklseg.support.errors import DataError, some
@@ -41,6 +41,15 @@ class Overview:
         return "\n".join(lines) + "\n"
 
 
+def overview_of(
+    results: Results, metric: str | None = None, baseline: str | None = None, pool: bool = False, size_title: str = ""
+) -> Overview:
+    """Summarise results as `summarise` does. `size_title` says what their sizes count, if that is known."""
+    summary = summarise(results.runs, metric, baseline, pool)
+    models = main_models(results.models)
+    return Overview(replace(summary, size_title=size_title or summary.size_title), mean_weights(models), len(models))
+
+
 def summarise_files(
     names: Sequence[str], metric: str | None = None, baseline: str | None = None, pool: bool = False, output: str = "-"
 ) -> Overview:
@@ -49,5 +58,4 @@ def summarise_files(
     check_output(output, results.files)
     if not results.runs:
         raise DataError(f"{some(names)}: holds no scores; write some with `mklseg evaluate … --json`")
-    models = main_models(results.models)
-    return Overview(summarise(results.runs, metric, baseline, pool), mean_weights(models), len(models))
+    return overview_of(results, metric, baseline, pool)
