@@ -111,7 +111,7 @@ def test_rare_classes_count_as_much_as_common_ones(run, album):
     run.write(
         "l.tsv",
         "id label",
-        [*album[:16], (album[16][0], "x"), (album[0][0].replace("brick", "grass").replace("0", "7"), "x")],
+        [*album[:16], ("grass/0.png", "x"), ("grass/7.png", "x")],
     )
     run("experiment photos --labels l.tsv -c c.toml --folds 4 --methods average -o out")
     assert summary()["mean_class_accuracy"] == pytest.approx(np.mean(list(summary()["per_class"].values())))
