@@ -16,7 +16,6 @@ from mklseg.kernels.channels import Features
 from mklseg.learning.landmarks import train_on_landmarks
 from mklseg.learning.model import Model
 from mklseg.learning.options import training_options
-from mklseg.learning.selection.calibration import probabilities
 from mklseg.learning.targets import Target
 from mklseg.recognition.pixels.examples import Example
 from mklseg.recognition.pixels.presence import Presence, train_presence
@@ -53,7 +52,7 @@ class ParserSettings:
 def _region_probabilities(model: Model, known: np.ndarray, count: int, regions: Mapping[str, np.ndarray]) -> np.ndarray:
     scores = model.scores({name: Features(regions[name]) for name in model.inputs.channels})
     found = np.zeros((len(scores), count))
-    found[:, known] = probabilities(scores, np.asarray(model.calibration))
+    found[:, known] = model.probabilities(scores)
     return found
 
 
@@ -100,12 +99,16 @@ class RegionSample:
     shown: np.ndarray
     group: int
 
-    def guessed(self, probabilities: np.ndarray) -> "RegionSample":
-        """Label the regions in which one of the classes that the image shows is clearly the likeliest of them."""
-        allowed = probabilities * self.shown
-        clear = allowed >= 0.8 * allowed.sum(1, keepdims=True)
-        plausible = allowed >= 0.25 * probabilities.max(1, keepdims=True)
-        return replace(self, class_areas=0.5 * self.areas[:, None] * (clear & plausible))
+
+def guessed_areas(probabilities: np.ndarray, shown: np.ndarray, areas: np.ndarray) -> np.ndarray:
+    """Class areas, (regions, classes), for an image without a mask; they count half.
+
+    A region gets the class that is clearly the likeliest of those that the image has `shown`.
+    """
+    allowed = probabilities * shown
+    clear = allowed >= 0.8 * allowed.sum(1, keepdims=True)
+    plausible = allowed >= 0.25 * probabilities.max(1, keepdims=True)
+    return 0.5 * areas[:, None] * (clear & plausible)
 
 
 def sample_regions(segments: Segments, features: Described, example: Example, count: int, most: int) -> RegionSample:
@@ -167,7 +170,10 @@ def train_parser(
     weak = [sample for sample in samples if sample.class_areas is None]
     model, known = _train_regions(masked, classes, seed)
     if weak:
-        guesses = [one.guessed(_region_probabilities(model, known, len(classes), one.features.regions)) for one in weak]
+        guesses = []
+        for one in weak:
+            found = _region_probabilities(model, known, len(classes), one.features.regions)
+            guesses.append(replace(one, class_areas=guessed_areas(found, one.shown, one.areas)))
         model, known = _train_regions(masked + guesses, classes, seed)
     shown = np.array([sample.shown for sample in samples])
     groups = np.array([sample.group for sample in samples])

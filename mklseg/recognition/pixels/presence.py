@@ -8,7 +8,7 @@ from scipy.special import expit
 
 from mklseg.kernels.pairwise import squared_distances
 from mklseg.learning.ridge import fit_ridge, group_blocks
-from mklseg.learning.selection.calibration import calibrate
+from mklseg.learning.selection.calibration import calibrate_labels
 from mklseg.support.stored import stored
 
 Images = Mapping[str, np.ndarray]  # by channel, (images, width)
@@ -66,7 +66,8 @@ def train_presence(
         coefficients[rows] = ridge.coefficients / len(parts)
         bias += ridge.bias / len(parts)
         left_out[rows] = np.nan_to_num(ridge.left_out, nan=1, posinf=1, neginf=1)  # a lone image predicts nothing
-    margins = left_out.ravel() - 0.5
-    slope, offset = calibrate(np.column_stack([np.zeros_like(margins), margins]), shown.ravel().astype(int))
-    presence = Presence(stacked, gammas, coefficients, np.array([slope, offset - slope / 2]), bias)
+    calibration = calibrate_labels(left_out.reshape(-1, 1) - 0.5, shown.reshape(-1, 1))
+    assert calibration.offsets is not None
+    line = calibration.factor * np.array([1, calibration.offsets[0] - 0.5])
+    presence = Presence(stacked, gammas, coefficients, line, bias)
     return presence, presence.calibrated(left_out)

@@ -12,6 +12,7 @@ from mklseg.features.networks.descriptor import NetworkChannels
 from mklseg.features.picture import Picture, normalised
 from mklseg.features.pyramid import Cells
 from mklseg.features.vocabulary import Vocabulary
+from mklseg.grouping.graphs import borders_of, region_sums
 from mklseg.kernels.pairwise import squared_distances
 from mklseg.recognition.pixels.segments import Segments
 from mklseg.support.stored import stored
@@ -97,3 +98,46 @@ def describe_regions(segments: Segments, local: Vectors, whole: Vectors, setting
 
     totals = whole | {name: sums.sum(0) for name, sums in local.items()}
     return Described(regions, {name: _rooted(vector) for name, vector in totals.items()})
+
+
+def _elongations(segments: Segments) -> np.ndarray:
+    """From second moments: how wide and how drawn out each region is, and how well it fills its ellipse."""
+    members = segments.regions.members
+    areas = members @ segments.areas
+    longer = max(segments.leaves.shape)
+    x, y = np.moveaxis(segments.scene.position, 2, 0)
+    sums = region_sums(segments.leaves, np.dstack([x, y, x * x, y * y, x * y]))
+    mean_x, mean_y, xx, yy, xy = (members @ sums).T / areas
+    xx += 1 / longer**2 - mean_x**2
+    yy += 1 / longer**2 - mean_y**2
+    xy -= mean_x * mean_y
+    filling = np.log(areas / longer**2 / np.sqrt(xx * yy - xy**2))
+    return np.column_stack([(xx - yy) / (xx + yy), np.hypot(xx - yy, 2 * xy) / (xx + yy), filling])
+
+
+def describe_outlines(segments: Segments) -> Vectors:
+    """How much each region looks like an object: its `shape`, and its `contrast` with its surroundings."""
+    members = segments.regions.members
+    leaves = segments.leaves
+    areas = members @ segments.areas
+    borders = borders_of(leaves)
+    first, second = borders.pairs.T
+    outward = (members[:, first] - members[:, second]) * borders.lengths
+    inner = members[:, first] * members[:, second] * borders.lengths
+    frame = np.concatenate([leaves[0], leaves[-1], leaves[:, 0], leaves[:, -1]])
+    on_frame = members @ np.bincount(frame, minlength=len(segments.areas))
+    perimeters = np.abs(outward).sum(1) + on_frame
+    strengths = borders.along(segments.scene.hierarchy.contours)
+    shape = [
+        np.log(areas / leaves.size),
+        np.log(perimeters / np.sqrt(areas)),
+        on_frame / perimeters,
+        np.sqrt(np.abs(outward) @ strengths / perimeters),
+        np.sqrt(inner @ strengths / (inner.sum(1) + 10)),
+        _elongations(segments),
+    ]
+    across_outline = outward @ (segments.colours[first] - segments.colours[second]) / perimeters[:, None]
+    mean_colours = (members * segments.areas) @ segments.colours / areas[:, None]
+    with_image = mean_colours - segments.areas @ segments.colours / leaves.size
+    contrast = signed_root(np.hstack([across_outline, with_image]))
+    return {"shape": np.column_stack(shape).astype(np.float16), "contrast": contrast.astype(np.float16)}

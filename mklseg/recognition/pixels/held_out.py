@@ -1,0 +1,44 @@
+"""Scores on held-out pixels, and the classes' offsets that make them best."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mklseg.metrics.pixels import PixelScores, pixel_scores
+from mklseg.recognition.pixels.descent import Fit
+from mklseg.recognition.pixels.sampling import Pixels
+
+_POWERS = (0.5, 0.25, 0.75, 0.0, 1.0, 1.25, -0.25, 1.5)  # of the classes' shares; among equals the first wins
+_ABSENT = -1e4  # the log odds of a class that no mask shows
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A fit, the log odds to add to it, (classes,), and the held-out `table` that this gives.
+
+    The table is laid out as by `metrics.pixels.confusion`, and estimates the masks' pixels from the sampled ones.
+    """
+
+    fit: Fit
+    offsets: np.ndarray
+    table: np.ndarray
+
+    @property
+    def scores(self) -> PixelScores:
+        """The scores of the held-out pixels."""
+        return pixel_scores(self.table)
+
+
+def judged(fit: Fit, pixels: Pixels) -> Trial:
+    """The sample favours rare classes. Undo as much of that as gives the best mean IoU."""
+    count = pixels.count
+    sampled = np.bincount(pixels.labels, minlength=count)
+    areas = np.bincount(pixels.labels, pixels.areas, count)
+    favour = np.log(areas / np.maximum(sampled, 1) + 1e-9)
+    trials = []
+    for power in _POWERS:
+        offsets = np.where(sampled > 0, power * favour, _ABSENT)
+        pairs = pixels.labels.astype(int) * (count + 1) + (fit.scores + offsets).argmax(1)
+        table = np.bincount(pairs, pixels.areas, count * (count + 1)).reshape(count, count + 1)
+        trials.append(Trial(fit, offsets, table))
+    return max(trials, key=lambda trial: trial.scores.mean_iou)

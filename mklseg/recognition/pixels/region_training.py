@@ -1,0 +1,158 @@
+"""Trains the regions' voter by kernel ridge regression on landmarks (Williams, Seeger 2001), with held-out folds."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+
+from mklseg.learning.ridge import kernel_variance
+from mklseg.learning.selection.calibration import calibrate_classes
+from mklseg.recognition.pixels.descent import column_scales
+from mklseg.recognition.pixels.machine import softmax
+from mklseg.recognition.pixels.parsing import guessed_areas
+from mklseg.recognition.pixels.presence import Presence, train_presence
+from mklseg.recognition.pixels.region_votes import Divided, Divider, RegionKernel, RegionVoter
+from mklseg.recognition.pixels.views import View
+from mklseg.recognition.pixels.weighing import balanced_sample, kernel_weights, weighted_sample
+from mklseg.support.threads import each
+
+_LANDMARKS = (600, 2500)  # the least and the most; between them, a tenth of the regions
+_RIDGES = (0.1, 0.5, 2.5, 12.0)  # in units of the kernel's variance
+_LEAST_WEIGHT = 0.01
+_NARROW = 16  # a channel of fewer columns mixes units, so each column is standardised
+_LEAST_IMAGES = 10  # to learn which classes an image shows
+
+
+@dataclass(frozen=True)
+class RegionFit:
+    """The voter, and for each view the held-out probabilities of its regions and of each class's presence."""
+
+    voter: RegionVoter
+    regions: list[np.ndarray]
+    present: np.ndarray
+
+
+def _class_areas(view: View, divided: Divided, count: int) -> np.ndarray:
+    """Each region's labelled area by class, (regions, count), in the mask's pixels."""
+    points = view.points
+    height, width = divided.leaves.shape
+    rows = ((points.y + 0.5) * height / view.image.height).astype(int)
+    columns = ((points.x + 0.5) * width / view.image.width).astype(int)
+    cells = divided.leaves[rows, columns].astype(int) * count + points.labels
+    areas = np.bincount(cells, points.areas, len(divided.areas) * count).reshape(-1, count)
+    return divided.regions.members @ areas
+
+
+def _region_weights(class_areas: np.ndarray) -> np.ndarray:
+    """Large regions count more, mixed ones less, and classes about equally."""
+    labels = class_areas.argmax(1)
+    largest = class_areas.max(1)
+    weights = largest**0.3 * (largest / (class_areas.sum(1) + 1e-9)) ** 2
+    weights /= np.bincount(labels, weights)[labels] ** 0.85 + 1e-30
+    return weights / weights[weights > 0].mean()
+
+
+def _scales(values: np.ndarray) -> np.ndarray:
+    """Factors for the columns, which make the mean squared distance 1."""
+    deviations = values.std(0)
+    scales = column_scales(deviations) if len(deviations) < _NARROW else np.ones_like(deviations)
+    return scales / np.sqrt(2 * ((scales * deviations) ** 2).sum() + np.float32(1e-4))
+
+
+def _kernel(
+    features: Mapping[str, np.ndarray], class_areas: np.ndarray, groups: np.ndarray, rng: np.random.Generator
+) -> RegionKernel:
+    labels = class_areas.argmax(1)
+    weights = _region_weights(class_areas)
+    rows = balanced_sample(labels, weights, rng)
+    sample = {name: values[rows].astype(np.float32) for name, values in features.items()}
+    scales = {name: _scales(values) for name, values in sample.items()}
+    learned = kernel_weights({name: sample[name] * scales[name] for name in sample}, labels[rows], groups[rows])
+    kept = [name for name, weight in learned.items() if weight >= min(_LEAST_WEIGHT, max(learned.values()))]
+    marks = weighted_sample(weights, int(np.clip(len(labels) // 10, *_LANDMARKS)), rng)
+    return RegionKernel(
+        {name: learned[name] for name in kept},
+        {name: scales[name] for name in kept},
+        {name: features[name][marks] for name in kept},
+    )
+
+
+def _ridge(
+    design: np.ndarray, penalty: np.ndarray, class_areas: np.ndarray, folds: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The coefficients of the log odds, (k, classes), and every region's held-out probabilities."""
+    weights = _region_weights(class_areas)
+    shares = class_areas / (class_areas.sum(1, keepdims=True) + 1e-9)
+    targets = shares - 1 / shares.shape[1]
+    held = [np.flatnonzero(folds == fold) for fold in range(folds.max() + 1)]
+    squares = []
+    products = []
+    for rows in held:
+        rows = rows[weights[rows] > 0]
+        roots = np.sqrt(weights[rows, None]).astype(np.float32)
+        weighted = design[rows] * roots
+        squares.append(weighted.T @ weighted)
+        products.append(weighted.T @ (targets[rows] * roots).astype(np.float32))
+    square = np.sum(squares, 0, float)
+    square.flat[:: len(square) + 1] += 1e-5 * square.diagonal().mean() + 1e-6  # the sums were in single precision
+    product = np.sum(products, 0, float)
+
+    def solve(ridge: float, fold: int | None = None) -> np.ndarray:
+        matrix = square + ridge * penalty - (0 if fold is None else squares[fold])
+        right = product - (0 if fold is None else products[fold])
+        return cho_solve(cho_factor(matrix.T, overwrite_a=True, check_finite=False), right).astype(np.float32)
+
+    def held_out(ridge: float) -> np.ndarray:
+        scores = np.empty(targets.shape, np.float32)
+        for fold, rows in enumerate(held):
+            scores[rows] = design[rows] @ solve(ridge, fold)
+        return scores
+
+    trials = dict(zip(_RIDGES, each(held_out, _RIDGES), strict=True))
+    ridge = min(trials, key=lambda ridge: weights @ ((trials[ridge] - targets) ** 2).sum(1))
+    rows = weighted_sample(weights, 5000, np.random.default_rng(0))
+    factor = calibrate_classes(trials[ridge][rows].astype(float), shares[rows].argmax(1)).factor
+    return factor * solve(ridge), softmax(factor * trials[ridge])
+
+
+def _presence(views: Sequence[View], divided: Sequence[Divided], count: int) -> tuple[Presence | None, np.ndarray]:
+    shown = np.array([np.isin(np.arange(count), view.shows) for view in views])
+    if len({view.group for view in views if not view.in_parts}) < _LEAST_IMAGES or shown.all():
+        return None, np.ones(shown.shape)
+    whole_images = {id(view.image): view.group for view in views}  # the parts of a view share its image
+    groups = np.array([whole_images[id(view.image)] for view in views])
+    return train_presence([own.features.image for own in divided], shown, groups)
+
+
+def train_regions(
+    divider: Divider, views: Sequence[View], divided: Sequence[Divided], count: int, rng: np.random.Generator
+) -> RegionFit:
+    """Train on the views' points; then guess the regions of the views that have none, and train again on all."""
+    sizes = [len(own.regions.members) for own in divided]
+    ends = np.cumsum(sizes)[:-1]
+    class_areas = [_class_areas(view, own, count) for view, own in zip(views, divided, strict=True)]
+    names = divided[0].features.regions
+    features = {name: np.concatenate([own.features.regions[name] for own in divided]) for name in names}
+    kernel = _kernel(features, np.vstack(class_areas), np.repeat([view.group for view in views], sizes), rng)
+    design = np.vstack(each(lambda own: kernel(own.features.regions), divided))
+    centre = design.mean(0)
+    # A last column of ones gives the bias, which is not penalised.
+    design = np.column_stack([design - centre, np.ones(len(design), np.float32)])
+    inner = kernel(kernel.landmarks).astype(float)
+    penalty = kernel_variance(inner) * np.pad(inner + 1e-2 * np.eye(len(inner)), (0, 1))
+    folds = np.repeat([view.fold for view in views], sizes)
+    coefficients, held_out = _ridge(design, penalty, np.vstack(class_areas), folds)
+
+    weak = [place for place, view in enumerate(views) if not len(view.points)]
+    if weak:
+        by_view = np.split(held_out, ends)
+        for place in weak:
+            view = views[place]
+            areas = divided[place].regions.members @ divided[place].areas * np.prod(view.shape) / divided[place].leaves.size
+            class_areas[place] = guessed_areas(by_view[place], np.isin(np.arange(count), view.shows), areas)
+        coefficients, held_out = _ridge(design, penalty, np.vstack(class_areas), folds)
+    presence, present = _presence(views, divided, count)
+    bias = coefficients[-1] - centre @ coefficients[:-1]
+    voter = RegionVoter(divider, kernel, coefficients[:-1], bias, presence)
+    return RegionFit(voter, np.split(held_out, ends), present)
