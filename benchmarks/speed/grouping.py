@@ -10,7 +10,8 @@ from sklearn.manifold import spectral_embedding
 
 from benchmarks.common import Bench, timed
 from benchmarks.figures import Figure, speed_up
-from mklseg.files.images.loading import find_images, load_image
+from mklseg.files.images.finding import find_images
+from mklseg.files.images.loading import as_image
 from mklseg.files.segmentations import contour_weights, read_result, read_truth
 from mklseg.grouping import methods, spectral
 from mklseg.grouping.eigen import smoothest
@@ -68,7 +69,7 @@ def _scores(bench: Bench) -> Iterator[Figure]:
 
 def run(bench: Bench) -> Iterator[Figure]:
     warnings.simplefilter("ignore")
-    images = [load_image(path) for path in list(find_images(str(bench.data / "bsds500/images/val")).values())[::10]]
+    images = [as_image(path) for path in list(find_images(str(bench.data / "bsds500/images/val")).values())[::10]]
 
     def ours(method: str, some: list) -> float:
         return timed(lambda: [methods.segment(Scene(i, contour_weights()), methods.Choices(method)) for i in some])[

@@ -1,6 +1,5 @@
 """Segmentations on disk: region numbers in a PNG, edge maps, hierarchies, and the files of the Berkeley benchmark."""
 
-from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 from typing import Literal
@@ -32,15 +31,6 @@ def contour_weights() -> Weights:
     """The shipped contour network's layers."""
     archive = read_archive(str(CONTOURS))
     return [(taps.astype(np.float32), archive[f"bias/{k}"]) for k, taps in archive.under("taps").items()]
-
-
-def seen_by_contours(hashes: Mapping[str, str]) -> list[str]:
-    """Whether the contour network was trained on each of these images."""
-    trained = read_archive(str(CONTOURS)).mapping("seen")
-    return [
-        "yes" if trained.get(content) == Path(name).name else "copy" if content in trained else "no"
-        for name, content in hashes.items()
-    ]
 
 
 def _means_edges(values: np.ndarray, meaning: Meaning) -> bool:

@@ -14,10 +14,14 @@ from mklseg.grouping.trees import RegionTree
 SIZE = 480
 
 
-def shrunk(image: Image.Image, size: float) -> Image.Image:
-    """The image with its aspect kept, and no more than about `size`² pixels."""
-    scale = min(size / (image.width * image.height) ** 0.5, 1)
-    return image.resize(scaled_size(image.size, scale), reducing_gap=3)
+def shrunk_size(size: tuple[int, int], side: float) -> tuple[int, int]:
+    """A width and a height with their ratio kept, and no more than about `side`² pixels."""
+    return scaled_size(size, min(side / (size[0] * size[1]) ** 0.5, 1))
+
+
+def shrunk(image: Image.Image, side: float) -> Image.Image:
+    """The image with no more than about `side`² pixels."""
+    return image.resize(shrunk_size(image.size, side), reducing_gap=3)
 
 
 class Scene:

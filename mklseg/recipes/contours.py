@@ -11,7 +11,9 @@ from torch import nn
 
 from mklseg.cli import Command, options
 from mklseg.files.archive import write_archive
-from mklseg.files.images.loading import check_image, find_images, load_image
+from mklseg.files.images.decoding import check_image
+from mklseg.files.images.finding import find_images
+from mklseg.files.images.loading import as_image
 from mklseg.files.segmentations import CONTOURS, read_truth
 from mklseg.grouping.contours import WIDTHS, colour_planes, forward
 from mklseg.support.messages import note
@@ -59,7 +61,7 @@ def _folded(layer: nn.Sequential) -> tuple[np.ndarray, np.ndarray]:
 def main(bsds: Path, steps: int, half: bool, seed: int, output: str) -> None:
     """Train on BSDS/images/train and BSDS/groundTruth/train."""
     paths, rng = find_images(str(bsds / "images/train")), np.random.default_rng(seed)
-    pairs = [(load_image(p), _target(read_truth(bsds / "groundTruth/train", n).boundaries)) for n, p in paths.items()]
+    pairs = [(as_image(p), _target(read_truth(bsds / "groundTruth/train", n).boundaries)) for n, p in paths.items()]
     torch.manual_seed(seed)
     layers = nn.ModuleList(
         [

@@ -16,7 +16,7 @@ _FAMILIES = {
     "kernels": ("mklseg.kernels.fitted",),
     "learning": ("mklseg.learning.model",),
     "detection": ("mklseg.recognition.detector",),
-    "pixels": ("mklseg.recognition.pixels.parsing",),
+    "pixels": ("mklseg.recognition.pixels.labeller", "mklseg.recognition.pixels.parsing"),
 }
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from mklseg.cli import image_options, options
-from mklseg.files.images.loading import is_images
+from mklseg.files.images.finding import is_images
 from mklseg.files.images.rendering import Rendering
 from mklseg.files.tables.roles import Layout
 from mklseg.grouping.fitting import FITTERS

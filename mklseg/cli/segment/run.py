@@ -3,9 +3,10 @@
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from mklseg.cli import image_options, options
-from mklseg.files.images.loading import is_images
+from mklseg.files.images.finding import is_images
 from mklseg.files.images.rendering import Rendering
 from mklseg.files.shards import Shard
 from mklseg.files.streams import write_text
@@ -15,9 +16,16 @@ from mklseg.grouping.methods import METHODS, Choices
 from mklseg.grouping.scene import SIZE
 from mklseg.grouping.tokens import CUES
 from mklseg.jobs.segment.batch import Selection
+from mklseg.jobs.segment.recut import cut_hierarchies, find_hierarchies
 from mklseg.jobs.segment.regions import DRAWINGS, segment_images
+from mklseg.support.compatibility import refuse_others
 from mklseg.support.errors import OptionError
 
+_ALWAYS = ("source", "only", "seed", "output")
+_GROUPING = ("method", "regions", "threshold", "cues", "superpixels", "linkage", "recursive", "bandwidth", "scale")
+_LABELLING = ("draw", "objects", "split", "skip_bad")
+_RENDERING = ("bands", "page", "value_range")
+_FOR_IMAGES = ("size", "shard", "skip_bad", "classes", "config", "zoom", "objects", "split")
 _CUE_SPELLINGS = {"color": "colour", "distance": "position"}
 
 
@@ -31,13 +39,21 @@ def _cues(ctx: click.Context, parameter: click.Parameter, text: str | None) -> d
 
 
 @click.command()
-@click.argument("source", metavar="IMAGES|TABLE|KERNELS")
+@click.argument("source", metavar="IMAGES|HIERARCHIES|TABLE|KERNELS")
 @click.option(
     "--method", default="hierarchy", type=click.Choice(list(METHODS)), metavar="NAME", help=", ".join(METHODS) + "."
 )
 @click.option("--regions", type=click.IntRange(1), help="How many.  [default: the whole hierarchy; 8 for others]")
 @click.option("--threshold", type=click.FloatRange(0, 1), help="Cut the hierarchy, or the dendrogram, at this height.")
 @click.option("--model", metavar="FILE", help="From `segment train`: write each pixel's class.")
+@click.option("--scribbles", metavar="PATH", help="Learn the classes from these strokes instead; 0 is unlabelled.")
+@click.option("--classes", metavar="FILE", help="Names the scribbles' classes.")
+@click.option(
+    "-c", "--config", default="parse", metavar="NAME|FILE", help="For scribbles; `pretrained` adds a network."
+)
+@click.option("--zoom", type=click.FloatRange(0.25, 64), help="Things are this many times as large as in training.")
+@click.option("--objects", metavar="FILE", help="Also write instance masks, and this table of each object's measures.")
+@click.option("--split/--no-split", default=True, help="Whether touching objects are split.")
 @click.option(
     "--cues", callback=_cues, metavar="CUE[=σ],…", help=", ".join(f"{c}={s:g}" for c, s in CUES.items()) + "."
 )
@@ -65,11 +81,10 @@ def _cues(ctx: click.Context, parameter: click.Parameter, text: str | None) -> d
 @click.option(
     "-o", "--output", default="-", metavar="DIR|FILE", help="A folder for images' results; a file for a table's."
 )
+@click.pass_context
 def command(
+    ctx: click.Context,
     source: str,
-    model: str | None,
-    sigma: float | None,
-    size: int,
     draw: tuple[str, ...],
     only: str | None,
     layout: Layout,
@@ -85,25 +100,43 @@ def command(
     Examples:
       mklseg segment run photos/ -o out/
       mklseg segment run photos/ --method ncut --regions 6 --draw overlay,eigenvectors -o out/
-      mklseg segment run photos/ --model parser.npz -o masks/
+      mklseg segment run out/ --regions 20 -o cuts/
+      mklseg segment run cells/ --model labeller.npz --objects cells.tsv -o masks/
+      mklseg segment run slide.png --scribbles strokes.png -o masks/
       mklseg segment run points.csv --method agglomerative --regions 3
     """
-    choices = Choices(**flags)
+    choices = Choices(**{name: flags[name] for name in (*_GROUPING, "seed")})
     draw = tuple(dict.fromkeys(options.listed(draw)))
     selection = Selection(source, only, shard, skip_bad, rendering)
-    if not is_images(source):
+    given = [name for name in ctx.params if ctx.get_parameter_source(name) is ParameterSource.COMMANDLINE]
+
+    def allow(chosen: str, *names: str) -> None:
+        refuse_others(given, {*_ALWAYS, *names}, chosen)
+
+    if flags["model"] or flags["scribbles"]:
+        from mklseg.jobs.segment.label import Extras, label_from_scribbles, label_images
+
+        if not is_images(source):
+            raise OptionError(f"{source}: is neither an image nor a folder; --model and --scribbles are for images")
+        extras = Extras(draw, flags["objects"], flags["split"])
+        if flags["model"]:
+            allow("--model, which brings its own methods", *_LABELLING, "model", "zoom", "shard")
+            listing = label_images(selection, flags["model"], output, extras, flags["zoom"])
+        else:
+            allow("--scribbles", *_LABELLING, *_RENDERING, "scribbles", "classes", "config")
+            settings = (flags["classes"], flags["config"], flags["seed"])
+            listing = label_from_scribbles(selection, flags["scribbles"], output, extras, *settings)
+        write_text("-", listing)
+        return
+    hierarchies = find_hierarchies(source)
+    if hierarchies:
+        allow("a stored hierarchy", "method", "regions", "threshold")
+        write_text("-", cut_hierarchies(source, hierarchies, choices, output, only))
+    elif is_images(source):
+        allow("images without a model", *_GROUPING, *_RENDERING, "size", "draw", "shard", "skip_bad")
+        write_text("-", segment_images(selection, choices, output, flags["size"], draw))
+    else:
         from mklseg.jobs.segment.clusters import cluster_rows
 
-        if model or shard.count > 1:
-            raise OptionError("--model and --shard are for images")
-        cluster_rows(source, choices, output, layout, only, sigma, draw)
-    elif sigma:
-        raise OptionError("--sigma is for tables; images take --cues")
-    elif model:
-        from mklseg.jobs.segment.label import label_images
-
-        if choices.given():
-            raise OptionError("--model brings its own methods; drop the others")
-        write_text("-", label_images(selection, model, output, draw))
-    else:
-        write_text("-", segment_images(selection, choices, output, size, draw))
+        refuse_others(given, set(ctx.params) - {*_FOR_IMAGES, *_RENDERING}, "a table or kernels")
+        cluster_rows(source, choices, output, layout, only, flags["sigma"], draw)

@@ -12,11 +12,13 @@ from mklseg.files.outputs import check_replaceable, output_stems
 from mklseg.files.shards import WHOLE, Shard
 from mklseg.files.tables.labels import Labels, read_list
 from mklseg.support.compatibility import option
-from mklseg.support.errors import OptionError, about, some
+from mklseg.support.errors import OptionError, some
 from mklseg.support.messages import progress
 from mklseg.support.threads import imap
 
 T = TypeVar("T")
+_LARGE = 16e6  # pixels
+SIDE_FILES = (".overlay", ".contours", ".eigenvectors", ".dendrogram", ".confidence", ".instances")
 
 
 @dataclass(frozen=True)
@@ -45,34 +47,33 @@ def side_files(names: Sequence[str]) -> dict[str, str]:
 
 
 def planned_files(
-    folder: str, everyone: Sequence[str], endings: Mapping[str, str], source: str
+    folder: str, everyone: Sequence[str], endings: Mapping[str, str], inputs: Sequence[str]
 ) -> dict[str, dict[str, Path]]:
-    """For each id, its file of each kind under `folder`."""
-    stems = output_stems(folder, everyone, [source])
+    """For each id, its file of each kind under `folder`, which must lie apart from the `inputs`."""
+    stems = output_stems(folder, everyone, inputs)
     return {name: {kind: Path(f"{stem}{ending}") for kind, ending in endings.items()} for name, stem in stems.items()}
 
 
 class Batch:
     """Checked images, and for each its `files` by kind, of which none is an input or a foreign file."""
 
-    def __init__(self, selection: Selection, folder: str, endings: Mapping[str, str]) -> None:
+    def __init__(
+        self, selection: Selection, folder: str, endings: Mapping[str, str], inputs: Sequence[str] = ()
+    ) -> None:
         self.selection = selection
-        self.only: Labels | None = read_list(selection.only) if selection.only else None
+        self.only: Labels | None = read_list(selection.only).for_testing() if selection.only else None
         self.images: ImageSet = open_images(
             selection.images, self.only, None, selection.shard, selection.skip_bad, selection.rendering
         )
-        planned = planned_files(folder, self.images.everyone, endings, selection.images)
+        planned = planned_files(folder, self.images.everyone, endings, [selection.images, *inputs])
         self.files = {name: planned[name] for name in self.images.paths}
         check_replaceable((path for files in self.files.values() for path in files.values()), self.images.paths)
 
     def map(self, work: Callable[[str], T]) -> list[T]:
-        """Call `work` on each id, over threads. Its errors name the image."""
-
-        def named(name: str) -> T:
-            with about(self.images.paths[name]):
-                return work(name)
-
-        return list(progress(imap(named, self.files), len(self.files), "image"))
+        """Call `work` on each id, over threads. Large images go one at a time, so that memory stays bounded."""
+        largest = max(width * height for width, height in self.images.sizes.values())
+        results = map(work, self.files) if largest > _LARGE else imap(work, self.files)
+        return list(progress(results, len(self.files), "image"))
 
     def column(self, kind: str) -> list[str]:
         """Every image's file of this kind."""

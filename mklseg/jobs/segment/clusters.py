@@ -4,11 +4,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from mklseg.files.outputs import check_replaceable, write_png
-from mklseg.files.points import read_tokens
 from mklseg.files.streams import check_output, write_text
 from mklseg.files.tables.roles import Layout
 from mklseg.files.text import format_table
 from mklseg.grouping.methods import Choices, group, method_of
+from mklseg.jobs.points import read_tokens
 from mklseg.jobs.segment.batch import check_drawings
 from mklseg.support.errors import OptionError, about
 

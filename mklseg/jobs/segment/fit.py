@@ -93,7 +93,7 @@ def fit_images(selection: Selection, fitting: Fitting, output: str, draw: str | 
     """Write a row for each shape in each image. With `draw`, also write the images with their shapes to that folder."""
     images = open_images(selection.images, selection.only, rendering=selection.rendering)
     check_output(output, [selection.only, *images.paths.values()])
-    files = planned_files(draw, images.everyone, side_files(["overlay"]), selection.images) if draw else {}
+    files = planned_files(draw, images.everyone, side_files(["overlay"]), [selection.images]) if draw else {}
     check_replaceable((kinds["overlay"] for kinds in files.values()), images.paths)
 
     def fit(name: str) -> Shapes:

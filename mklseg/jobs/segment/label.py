@@ -1,37 +1,138 @@
-"""Labels every pixel of some images with a trained model."""
+"""Labels every pixel of some images, with a stored model or with one that learns from their scribbles."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
+from PIL import Image
 
-from mklseg.files.masks import Classes
+from mklseg.files.masks.classes import Classes
 from mklseg.files.outputs import write_png
-from mklseg.files.records import read_record
-from mklseg.grouping.trees import resized
+from mklseg.files.records import Record, read_record
+from mklseg.files.seen import seen_column
+from mklseg.files.stamps import Stamp
+from mklseg.files.streams import check_output, write_text
+from mklseg.grouping.scene import shrunk
 from mklseg.jobs.segment.batch import Batch, Selection, check_drawings, side_files
-from mklseg.reports.pictures import class_overlay, grey
+from mklseg.jobs.segment.measure import Measured, count_columns, object_classes, objects_table, write_instances
+from mklseg.recognition.pixels.labeller import Labeller
+from mklseg.recognition.pixels.model import PixelModel
+from mklseg.reports.pictures import class_overlay
+from mklseg.support.compatibility import option
+from mklseg.support.errors import OptionError
+from mklseg.support.messages import note
+
+DRAWINGS = ("overlay", "confidence")
+_OVERLAY_SIZE = 2000  # overlays have at most this many pixels, squared
+_MUCH_LARGER = 3  # times the side of the training images
 
 
-def label_images(selection: Selection, model: str, folder: str, draw: tuple[str, ...] = ()) -> str:
-    """Write each image's class mask under `folder`. Returns the list of files."""
-    check_drawings(draw, ("overlay", "confidence"))
-    record = read_record(model, "parser")
-    parser = record.value
-    classes = Classes(parser.classes, parser.colours, np.empty(0, int))
-    batch = Batch(replace(selection, rendering=record.rendering), folder, {"path": ".png"} | side_files(draw))
+@dataclass(frozen=True)
+class Extras:
+    """What to write beside the class masks: pictures, and with `objects` instance masks and that table of them."""
 
-    def write(name: str) -> None:
+    draw: Sequence[str] = ()
+    objects: str | None = None
+    split: bool = True
+
+    def endings(self) -> dict[str, str]:
+        """Of each image's files, by kind."""
+        check_drawings(self.draw, DRAWINGS)
+        if not self.split and not self.objects:
+            raise OptionError("--no-split is for --objects")
+        if self.objects == "-":
+            raise OptionError("--objects needs a file; standard output has the list of masks")
+        return {"path": ".png"} | side_files([*self.draw, "instances"] if self.objects else self.draw)
+
+
+def read_labeller(name: str) -> Record:
+    """The record of a labeller. Release 0.1.0 stored a bare parser."""
+    record = read_record(name, "parser")
+    if isinstance(record.value, Labeller):
+        return record
+    classes = Classes.of_colours(record.value.classes, record.value.colours)
+    return replace(record, value=Labeller(classes.to_json(), record.value))
+
+
+def zoomed(labeller: Labeller, zoom: float | None) -> Labeller:
+    """The labeller for images in which things are `zoom` times as large as in training."""
+    if zoom is None:
+        return labeller
+    if not isinstance(labeller.model, PixelModel) or labeller.model.resolution.side:
+        raise OptionError(f"{option('zoom')} does not go with this model, which brings all images to one size")
+    rims = labeller.rims and replace(labeller.rims, least_core=max(round(labeller.rims.least_core * zoom**2), 1))
+    return replace(labeller, model=labeller.model.zoomed(zoom), rims=rims)
+
+
+def _note_size(labeller: Labeller, sizes: Sequence[tuple[int, int]]) -> None:
+    """Say how the largest image is treated, if it is shrunk or is far larger than a tile."""
+    size = max(sizes, key=np.prod)
+    width, height = labeller.model.working_size(size)
+    if (width, height) != size:
+        note(f"{size[0]}×{size[1]} pixels are labelled at {width}×{height}, as in training, and enlarged along edges")
+    if isinstance(labeller.model, PixelModel) and max(width, height) > _MUCH_LARGER * labeller.model.tiling.side:
+        note("large images are labelled in tiles; if their things are larger than in training, give --zoom")
+
+
+def _label(batch: Batch, record: Record, extras: Extras, run: str) -> str:
+    labeller: Labeller = record.value
+    classes = Classes.from_json(labeller.classes)
+    seen = seen_column(record.seen, batch.images.contents(), batch.only)
+    marks = dict(zip(batch.files, seen.marks, strict=True))
+    _note_size(labeller, list(batch.images.sizes.values()))
+
+    def write(name: str) -> Measured:
         files = batch.files[name]
-        size = batch.images.sizes[name]
-        image = batch.images.image(name, parser.settings.size)
-        probabilities = parser.probabilities(image)
-        labels = probabilities.argmax(2).astype(np.uint8)
-        write_png(files["path"], classes.picture(resized(labels, size)))
+        image = batch.images.image(name)
+        labelling = labeller.label(image)
+        stamp = Stamp(name, run, marks[name], classes)
+        write_png(files["path"], classes.picture(labelling.labels), stamp.texts())
         if "confidence" in files:
-            write_png(files["confidence"], grey(resized(probabilities.max(2), size)))
+            write_png(files["confidence"], Image.fromarray(labelling.confidence), stamp.texts())
         if "overlay" in files:
-            write_png(files["overlay"], class_overlay(image, labels, classes.names, classes.palette))
+            overlay = class_overlay(shrunk(image, _OVERLAY_SIZE), labelling.labels, classes.names, classes.palette)
+            write_png(files["overlay"], overlay)
+        if not extras.objects:
+            return Measured([], [])
+        objects = labeller.objects(labelling, object_classes(classes), extras.split)
+        write_instances(files["instances"], objects, stamp)
+        return Measured.of(objects)
 
-    batch.map(write)
-    columns = {name: batch.column(name) for name in draw}
-    return batch.listing(columns | {"seen": record.seen_column(batch.images.hashes)}, record.made)
+    measured = dict(zip(batch.files, batch.map(write), strict=True))
+    columns: dict[str, Sequence[object]] = {kind: batch.column(kind) for kind in extras.endings()}
+    if extras.objects:
+        write_text(extras.objects, objects_table(measured, classes.names))
+        columns |= count_columns(measured, classes)
+    return batch.listing(columns | {"seen": seen.marks}, run, seen.provenance)
+
+
+def label_images(
+    selection: Selection, model: str, folder: str, extras: Extras | None = None, zoom: float | None = None
+) -> str:
+    """Write each image's class mask under `folder`. Returns the list of files."""
+    extras = extras or Extras()
+    record = read_labeller(model)
+    record = replace(record, value=zoomed(record.value, zoom))
+    batch = Batch(replace(selection, rendering=record.rendering), folder, extras.endings())
+    if extras.objects:
+        check_output(extras.objects, [model, selection.only, *batch.images.paths.values()])
+    return _label(batch, record, extras, f"{record.made} {zoom}" if zoom else record.made)
+
+
+def label_from_scribbles(
+    selection: Selection, scribbles: str, folder: str, extras: Extras, classes: str | None, config: str, seed: int
+) -> str:
+    """Learn from the strokes that some of the images have, and label all. Returns the list of files."""
+    from mklseg.files.serialiser import serialise
+    from mklseg.jobs.segment.train import Sources, fit, read_training_set
+    from mklseg.support.hashes import digest
+
+    sources = Sources(selection.images, scribbles, classes, rendering=selection.rendering, scribbles=True)
+    data = read_training_set(sources)
+    batch = Batch(replace(selection, rendering=data.rendering), folder, extras.endings(), [scribbles])
+    if extras.objects:
+        check_output(extras.objects, [classes, selection.only, *data.files, *batch.images.paths.values()])
+    training = fit(data, config, seed)
+    note(training.summary())
+    run = digest(b"".join(array.tobytes() for array in serialise(training.labeller).arrays.values()))
+    return _label(batch, Record(training.labeller, data.seen, run, data.rendering), extras, run)

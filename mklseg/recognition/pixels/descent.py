@@ -94,7 +94,9 @@ class _Design:
         self.values = np.hstack([features[name] for name in gains], dtype=np.float32)
         self.means = self.values.mean(0, float).astype(np.float32)
         self.values -= self.means
-        deviations = np.split(np.sqrt(np.einsum("ij,ij->j", self.values, self.values) / len(self.values)), self.ends[:-1])
+        deviations = np.split(
+            np.sqrt(np.einsum("ij,ij->j", self.values, self.values) / len(self.values)), self.ends[:-1]
+        )
         scales = [gain * column_scales(own) for gain, own in zip(gains.values(), deviations, strict=True)]
         self.scales = np.concatenate(scales).astype(np.float32)
         self.values *= self.scales

@@ -115,7 +115,9 @@ class FilterBank:
             contrasts = [near - far for near, far in zip(smooth, wide, strict=True)]
             lines = line_extremes(smooth[0] - wide[0], self.reach, self.directions)
             shape = [*contrasts, fine.slope, *fine.curvatures, *coarse.curvatures, *lines]
-            maps[f"{'edges' if octave < 2 else 'blobs'} {step}"] = stacked([signed_root(plane) for plane in shape], step)
+            maps[f"{'edges' if octave < 2 else 'blobs'} {step}"] = stacked(
+                [signed_root(plane) for plane in shape], step
+            )
             maps[f"colour {step}"] = stacked(smooth, step)
             if octave:
                 directed = (fine.dx, fine.dy, fine.stretch, fine.shear)

@@ -29,6 +29,18 @@ class Trial:
         return pixel_scores(self.table)
 
 
+def _table(pixels: Pixels, scores: np.ndarray, rows: np.ndarray | slice) -> np.ndarray:
+    count = pixels.count
+    pairs = pixels.labels[rows].astype(int) * (count + 1) + scores[rows].argmax(1)
+    return np.bincount(pairs, pixels.areas[rows], count * (count + 1)).reshape(count, count + 1)
+
+
+def tables_by_group(trial: Trial, pixels: Pixels) -> dict[int, np.ndarray]:
+    """Each group's part of the trial's table."""
+    scores = trial.fit.scores + trial.offsets
+    return {group: _table(pixels, scores, pixels.groups == group) for group in np.unique(pixels.groups).tolist()}
+
+
 def judged(fit: Fit, pixels: Pixels) -> Trial:
     """The sample favours rare classes. Undo as much of that as gives the best mean IoU."""
     count = pixels.count
@@ -38,7 +50,5 @@ def judged(fit: Fit, pixels: Pixels) -> Trial:
     trials = []
     for power in _POWERS:
         offsets = np.where(sampled > 0, power * favour, _ABSENT)
-        pairs = pixels.labels.astype(int) * (count + 1) + (fit.scores + offsets).argmax(1)
-        table = np.bincount(pairs, pixels.areas, count * (count + 1)).reshape(count, count + 1)
-        trials.append(Trial(fit, offsets, table))
+        trials.append(Trial(fit, offsets, _table(pixels, fit.scores + offsets, slice(None))))
     return max(trials, key=lambda trial: trial.scores.mean_iou)

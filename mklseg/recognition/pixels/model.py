@@ -1,7 +1,7 @@
 """Labels pixels one by one, and then again in the light of their neighbours and their regions."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from PIL import Image
@@ -28,6 +28,14 @@ class PixelModel:
     regions: RegionVoter | None
     second: Machine
 
+    def zoomed(self, zoom: float) -> "PixelModel":
+        """The model for images in which things are `zoom` times as large as in training."""
+        return replace(self, resolution=replace(self.resolution, scale=self.resolution.scale / zoom))
+
+    def working_size(self, size: tuple[int, int]) -> tuple[int, int]:
+        """The width and height at which an image of this size is labelled."""
+        return self.resolution.working_size(size)
+
     def tile_probabilities(self, tile: Image.Image) -> np.ndarray:
         """Of each class, (height, width, classes), in an RGB image at the working resolution."""
         shape = (tile.height, tile.width)
@@ -44,7 +52,7 @@ class PixelModel:
 
     def bands(self, image: Image.Image) -> Iterator[np.ndarray]:
         """The probabilities of an RGB image at the working resolution, in bands, (rows, width, classes)."""
-        size = self.resolution.working_size(image.size)
+        size = self.working_size(image.size)
         if size != image.size:
             image = image.resize(size, reducing_gap=3)
         return self.tiling.blended(image, self.tile_probabilities)

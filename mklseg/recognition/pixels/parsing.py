@@ -1,7 +1,9 @@
 """Labels pixels by regions alone: regions are classified, and each pixel averages the regions that hold it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 from PIL import Image
@@ -10,14 +12,15 @@ from mklseg.features.extractor import Extractor
 from mklseg.features.picture import normalised
 from mklseg.grouping.contours import Weights
 from mklseg.grouping.hierarchy import HierarchySettings
-from mklseg.grouping.scene import Scene
+from mklseg.grouping.scene import Scene, shrunk_size
 from mklseg.grouping.trees import resized
 from mklseg.kernels.channels import Features
 from mklseg.learning.landmarks import train_on_landmarks
 from mklseg.learning.model import Model
 from mklseg.learning.options import training_options
 from mklseg.learning.targets import Target
-from mklseg.recognition.pixels.examples import Example
+from mklseg.metrics.pixels import confusion
+from mklseg.recognition.pixels.examples import Example, Tools, Trained
 from mklseg.recognition.pixels.presence import Presence, train_presence
 from mklseg.recognition.pixels.region_features import Described, Describing, channel_sums, describe_regions
 from mklseg.recognition.pixels.segments import Segmenting, Segments
@@ -59,7 +62,10 @@ def _region_probabilities(model: Model, known: np.ndarray, count: int, regions: 
 @stored("pixels.parser", "classes colours contours extractor model known presence settings")
 @dataclass(frozen=True)
 class Parser:
-    """The model knows the classes `known`, as places in `classes`; training showed no region of the others."""
+    """The model knows the classes `known`, as places in `classes`; training showed no region of the others.
+
+    Only in files of release 0.1.0 do `classes` and `colours` name the classes; since then the `Labeller` does.
+    """
 
     classes: tuple[str, ...]
     colours: np.ndarray
@@ -70,6 +76,10 @@ class Parser:
     presence: Presence
     settings: ParserSettings = field(default_factory=ParserSettings)
 
+    def working_size(self, size: tuple[int, int]) -> tuple[int, int]:
+        """The width and height at which an image of this size is labelled."""
+        return shrunk_size(size, self.settings.size)
+
     def region_probabilities(self, features: Described) -> np.ndarray:
         """Of each class, (regions, classes)."""
         return _region_probabilities(self.model, self.known, len(self.classes), features.regions)
@@ -79,11 +89,11 @@ class Parser:
         context = (self.presence.probabilities(features.image) + 1e-6) ** self.settings.context
         return segments.smoothed(normalised(by_segmentation.mean(0) * context, 1), self.settings.smoothing)
 
-    def probabilities(self, image: Image.Image) -> np.ndarray:
-        """Of each class, (height, width, classes), at the working size."""
+    def bands(self, image: Image.Image) -> Iterator[np.ndarray]:
+        """Each class's probability, (height, width, classes), at the working size; one band holds it all."""
         segments, features = self.settings.describe(image, self.contours, self.extractor)
         by_segmentation = self.region_probabilities(features)[segments.regions.holding]
-        return self.combined(segments, features, by_segmentation).astype(np.float32)[segments.leaves]
+        yield self.combined(segments, features, by_segmentation).astype(np.float32)[segments.leaves]
 
 
 @dataclass(frozen=True)
@@ -149,33 +159,50 @@ def _train_regions(samples: Sequence[RegionSample], classes: Sequence[str], seed
     return train_on_landmarks(read, target, options, weights), known
 
 
-def train_parser(
-    examples: Sequence[Example],
-    classes: tuple[str, ...],
-    colours: np.ndarray,
-    extractor: Extractor,
-    contours: Weights,
-    seed: int = 0,
-) -> Parser:
+def _parser(samples: Sequence[RegionSample], settings: ParserSettings, tools: Tools, seed: int) -> Parser:
     """Train on the masks; then guess the regions of the images that have none, and train again on all."""
+    count = len(samples[0].shown)
+    classes = tuple(map(str, range(count)))
+    labelled = [sample for sample in samples if sample.class_areas is not None]
+    weak = [sample for sample in samples if sample.class_areas is None]
+    model, known = _train_regions(labelled, classes, seed)
+    for sample in weak:
+        found = _region_probabilities(model, known, count, sample.features.regions)
+        labelled.append(replace(sample, class_areas=guessed_areas(found, sample.shown, sample.areas)))
+    if weak:
+        model, known = _train_regions(labelled, classes, seed)
+    shown = np.array([sample.shown for sample in samples])
+    groups = np.array([sample.group for sample in samples])
+    presence, _ = train_presence([sample.features.image for sample in samples], shown, groups)
+    return Parser(classes, np.arange(count), tools.contours, tools.extractor, model, known, presence, settings)
+
+
+def _confusion(parser: Parser, example: Example) -> np.ndarray:
+    assert example.mask
+    labels = next(parser.bands(example.load(parser.settings.size))).argmax(2)
+    return confusion(example.mask(), resized(labels, example.size), len(parser.classes))
+
+
+def train_parser(examples: Sequence[Example], count: int, tools: Tools, seed: int = 0) -> Trained:
+    """Learn `count` classes. A second parser, which has not seen a quarter of the groups, is scored on those."""
     settings = ParserSettings()
     most = max(_MOST_REGIONS // len(examples), 5)
 
     def sample(example: Example) -> RegionSample:
-        described = settings.describe(example.load(settings.size), contours, extractor)
-        return sample_regions(*described, example, len(classes), most)
+        described = settings.describe(example.load(settings.size), tools.contours, tools.extractor)
+        return sample_regions(*described, example, count, most)
 
     samples = each(sample, examples)
-    masked = [sample for sample in samples if sample.class_areas is not None]
-    weak = [sample for sample in samples if sample.class_areas is None]
-    model, known = _train_regions(masked, classes, seed)
-    if weak:
-        guesses = []
-        for one in weak:
-            found = _region_probabilities(model, known, len(classes), one.features.regions)
-            guesses.append(replace(one, class_areas=guessed_areas(found, one.shown, one.areas)))
-        model, known = _train_regions(masked + guesses, classes, seed)
-    shown = np.array([sample.shown for sample in samples])
-    groups = np.array([sample.group for sample in samples])
-    presence, _ = train_presence([sample.features.image for sample in samples], shown, groups)
-    return Parser(classes, colours, contours, extractor, model, known, presence, settings)
+    parser = _parser(samples, settings, tools, seed)
+    groups = np.unique([example.group for example in examples if example.mask])
+    held = set(np.random.default_rng(seed).permutation(groups)[: len(groups) // 4].tolist())
+    tables: dict[int, np.ndarray] = {}
+    if held:
+        with suppress(DataError):  # the other groups show too few classes
+            pilot = _parser([sample for sample in samples if sample.group not in held], settings, tools, seed)
+            tested = [example for example in examples if example.mask and example.group in held]
+            for example, table in zip(tested, each(partial(_confusion, pilot), tested), strict=True):
+                tables[example.group] = tables.get(example.group, 0) + table
+    report = parser.model.report
+    weights = dict(zip(report.names, report.weights[0].tolist(), strict=True))
+    return Trained(parser, tables, weights, {"resolution": f"at most {settings.size}² pixels"})

@@ -149,7 +149,9 @@ def train_regions(
         by_view = np.split(held_out, ends)
         for place in weak:
             view = views[place]
-            areas = divided[place].regions.members @ divided[place].areas * np.prod(view.shape) / divided[place].leaves.size
+            areas = (
+                divided[place].regions.members @ divided[place].areas * np.prod(view.shape) / divided[place].leaves.size
+            )
             class_areas[place] = guessed_areas(by_view[place], np.isin(np.arange(count), view.shows), areas)
         coefficients, held_out = _ridge(design, penalty, np.vstack(class_areas), folds)
     presence, present = _presence(views, divided, count)

@@ -77,7 +77,9 @@ class Pixels:
     def at(cls, points: Points, maps: Mapping[str, Map], group: int, fold: int, count: int) -> "Pixels":
         """The features of one view's points."""
         features = {name: part.at(points.y, points.x) for name, part in maps.items()}
-        return cls(features, points.labels, points.areas, np.full(len(points), group), np.full(len(points), fold), count)
+        return cls(
+            features, points.labels, points.areas, np.full(len(points), group), np.full(len(points), fold), count
+        )
 
     @classmethod
     def joined(cls, parts: Sequence["Pixels"]) -> "Pixels":

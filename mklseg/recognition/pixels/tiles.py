@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image
 
 from mklseg.grouping.contours import scaled_size
+from mklseg.grouping.scene import shrunk_size
 from mklseg.support.stored import stored
 from mklseg.support.threads import imap
 
@@ -22,8 +23,7 @@ class Resolution:
 
     def working_size(self, size: tuple[int, int]) -> tuple[int, int]:
         """The width and height at which an image of this size is labelled."""
-        scale = min(self.side / math.sqrt(size[0] * size[1]), 1) if self.side else self.scale
-        return scaled_size(size, scale)
+        return shrunk_size(size, self.side) if self.side else scaled_size(size, self.scale)
 
     def __str__(self) -> str:
         if self.side:

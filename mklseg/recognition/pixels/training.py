@@ -5,14 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mklseg.features.extractor import Extractor
-from mklseg.features.networks.backbone import Backbone
-from mklseg.grouping.contours import Weights
 from mklseg.recognition.pixels.channels import Channels, Layers, NetworkLayers
 from mklseg.recognition.pixels.context import VOTER, Context
 from mklseg.recognition.pixels.descent import Descent, column_scales, fit_machines
-from mklseg.recognition.pixels.examples import Example
-from mklseg.recognition.pixels.held_out import Trial, judged
+from mklseg.recognition.pixels.examples import Example, Tools, Trained
+from mklseg.recognition.pixels.held_out import Trial, judged, tables_by_group
 from mklseg.recognition.pixels.maps import Map
 from mklseg.recognition.pixels.model import PixelModel
 from mklseg.recognition.pixels.region_training import RegionFit, train_regions
@@ -33,28 +30,7 @@ _LEAST_SIDE = 240  # images are not shrunk below this
 _PILOT_IMAGES = 16
 _COMPONENT_IMAGES = 16
 _MOST_THIN = 3
-
-
-@dataclass(frozen=True)
-class Tools:
-    """The contour network, the regions' channels, and a pretrained network if one is asked for."""
-
-    contours: Weights
-    extractor: Extractor
-    backbone: Backbone | None = None
-
-
-@dataclass(frozen=True)
-class Trained:
-    """A model, and what training found: the held-out confusion `table`, and the kernel `weights` of its channels.
-
-    `in_parts` says that some images were held out in parts, which flatters the table.
-    """
-
-    model: PixelModel
-    table: np.ndarray
-    weights: dict[str, float]
-    in_parts: bool
+DEBUG = lambda *a: None
 
 
 class _Sampler:
@@ -244,15 +220,19 @@ def train_pixels(examples: Sequence[Example], count: int, tools: Tools, seed: in
     chosen = _cheapest_good(trials)
     first = trials[chosen]
     weights = options[chosen]
-    print("  first", [round(t.scores.mean_iou * 100, 1) for t in trials], {k: round(v, 2) for k, v in weights.items()})
+    DEBUG("  first", [round(t.scores.mean_iou * 100, 1) for t in trials], {k: round(v, 2) for k, v in weights.items()})
     if "contours" not in weights:
         training.channels = Channels()
 
     pixels = training.context_pixels(studies, first, regions)
     trials = training.trials(pixels, _second_plans(pixels, _gains(pixels, weights)))
     second = trials[_cheapest_good(trials)]
-    print("  second", [round(t.scores.mean_iou * 100, 1) for t in trials], {k: round(v, 2) for k, v in second.fit.machine.votes.items()})
-    print("  regions", {k: round(v, 2) for k, v in regions.voter.kernel.weights.items()})
+    DEBUG(
+        "  second",
+        [round(t.scores.mean_iou * 100, 1) for t in trials],
+        {k: round(v, 2) for k, v in second.fit.machine.votes.items()},
+    )
+    DEBUG("  regions", {k: round(v, 2) for k, v in regions.voter.kernel.weights.items()})
     voter = regions.voter if second.fit.machine.channels & set(_BY_REGIONS) else None
 
     tiling = Tiling()
@@ -269,4 +249,6 @@ def train_pixels(examples: Sequence[Example], count: int, tools: Tools, seed: in
         voter,
         second.fit.machine.shifted(second.offsets),
     )
-    return Trained(model, second.table, weights, any(view.in_parts for view in views))
+    choices = {"resolution": str(resolution), "regions": "used" if voter else "not needed"}
+    shares = {family: weight / sum(weights.values()) for family, weight in weights.items()}
+    return Trained(model, tables_by_group(second, pixels), shares, choices, any(view.in_parts for view in views))
