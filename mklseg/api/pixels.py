@@ -160,9 +160,10 @@ def train_labeller(
     if instances is not None:
         given["instances"] = [np.asarray(numbers).astype(np.int32) for numbers in instances]
     names = [""] * len(items) if groups is None else [str(group) for group in groups]
-    for name, values in (*given.items(), ("groups", names)):
-        if len(values) != len(items):
-            raise DataError(f"there are {len(items)} images but {len(values)} `{name}`; give an entry for each image")
+    lengths = {name: len(arrays) for name, arrays in given.items()} | {"groups": len(names)}
+    for name, length in lengths.items():
+        if length != len(items):
+            raise DataError(f"there are {len(items)} images but {length} `{name}`; give an entry for each image")
     with as_parameters():
         image_set = images_in_memory(items, Rendering(None if bands is None else tuple(map(int, bands)), page))
         places, classes = _numbered_masks(given["masks"], unlabelled)

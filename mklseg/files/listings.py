@@ -19,7 +19,7 @@ from mklseg.rows.join import find
 from mklseg.support.errors import DataError, about, some
 from mklseg.support.threads import each
 
-_DRAWINGS = (".overlay", ".contours", ".eigenvectors", ".dendrogram", ".confidence", ".instances", ".objects")
+SIDE_FILES = (".overlay", ".contours", ".eigenvectors", ".dendrogram", ".confidence", ".instances")
 _TRUTHS = (".mat", *MASK_SUFFIXES)
 _CHOSE = re.compile(r"mklseg chose (\d+) images")
 
@@ -64,7 +64,7 @@ def _files(folder: str, suffixes: tuple[str, ...]) -> dict[str, list[Path]]:
     for path in sorted(Path(folder).rglob("*")):
         place = path.relative_to(folder)
         hidden = any(part.startswith(".") for part in place.parts)
-        if path.suffix.lower() in suffixes and not hidden and not path.stem.endswith(_DRAWINGS):
+        if path.suffix.lower() in suffixes and not hidden and not path.stem.endswith(SIDE_FILES):
             files[clean_id(place.with_suffix("").as_posix())].append(path)
     return dict(files)
 

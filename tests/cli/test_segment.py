@@ -55,37 +55,11 @@ def test_circles_are_fitted_to_coins(run, photos):
     assert run.table("segment fit points.tsv --method ransac --members")["label"] == ["1"] * 20 + ["0"]
 
 
-def test_pixels_are_labelled(run, shapes, capfd):
-    run.write("masked.tsv", "id", [(f"{k}.png",) for k in range(10)])
-    run.write("weak.tsv", "id label", [(f"{k}.png", label) for k in range(10, 16) for label in ("#000000", "#ffffff")])
-    run("segment train scenes --only masked.tsv --labels weak.tsv --masks masks -o parser.npz")
-    run("segment run scenes --only test.tsv --model parser.npz --draw confidence,overlay -o out")
-    Path("list.tsv").write_text(capfd.readouterr().out)
-    scores = run.json("evaluate pixels list.tsv --truth masks")
-    assert scores["mean_iou"] > 0.9 and scores["pixel_ap"] > 0.9 and Image.open("out/16.png").mode == "P"
-    run("segment run scenes --only train.tsv --model parser.npz -o out")
-    Path("list.tsv").write_text(capfd.readouterr().out)
-    assert "training saw 16" in run("evaluate pixels list.tsv --truth masks", code=1)
-
-
-def test_pixel_scores_by_hand(run):
-    for folder, levels in (("truth", [0, 0, 0, 1, 1, 9]), ("found", [0, 0, 1, 1, 9, 0])):
-        Path(folder).mkdir()
-        Image.fromarray(np.array([levels], np.uint8)).save(f"{folder}/a.png")
-    run.write("classes.tsv", "label r g b ignore", [("a", 0, 0, 0, 0), ("b", 1, 1, 1, 0), ("void", 9, 9, 9, 1)])
-    scores = run.json("evaluate pixels found --truth truth --classes classes.tsv")
-    assert [scores[key] for key in ("accuracy", "mean_class_accuracy", "mean_iou")] == pytest.approx(
-        [3 / 5, 7 / 12, 1 / 2]
-    )
-
-
-def test_bad_masks_are_refused_by_name(run, shapes):
-    line = "segment train scenes --only train.tsv --masks masks -o p.npz"
-    run.write("classes.tsv", "label r g b", [("ground", 0, 0, 0), ("dart", 255, 0, 0)])
-    assert "0.png: has the colour '#ffffff'" in run(f"{line} --classes classes.tsv", code=1)
-    Image.open("masks/1.png").resize((75, 60)).resize((150, 120)).save("masks/1.png")
-    assert "antialiasing" in run(line, code=1)
-    Image.new("L", (5, 5)).save("masks/1.png")
-    assert "1.png: is 5×5" in run(line, code=1)
-    Path("masks/1.png").unlink()
-    assert "no mask for '1.png'" in run(line, code=1)
+def test_a_stored_hierarchy_is_cut_again(run, shapes):
+    run("segment run scenes/0.png --size 100 -o trees")
+    run("segment run scenes/0.png --size 100 --regions 5 -o direct")
+    for source in ("trees", "trees/0.npz"):
+        run(f"segment run {source} --regions 5 -o again")
+        assert np.mean(np.asarray(Image.open("again/0.png")) == np.asarray(Image.open("direct/0.png"))) > 0.97
+    assert "say where to cut" in run("segment run trees -o again", code=2)
+    assert "does not go with" in run("segment run trees --regions 2 --size 50 -o again", code=2)

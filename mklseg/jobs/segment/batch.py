@@ -18,7 +18,6 @@ from mklseg.support.threads import imap
 
 T = TypeVar("T")
 _LARGE = 16e6  # pixels
-SIDE_FILES = (".overlay", ".contours", ".eigenvectors", ".dendrogram", ".confidence", ".instances")
 
 
 @dataclass(frozen=True)

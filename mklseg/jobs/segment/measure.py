@@ -9,13 +9,14 @@ from PIL import Image
 
 from mklseg.files.edge_maps import read_numbers
 from mklseg.files.images.finding import find_images
+from mklseg.files.listings import SIDE_FILES
 from mklseg.files.masks.classes import Classes
 from mklseg.files.masks.sets import MaskSet
 from mklseg.files.outputs import check_replaceable, write_png
 from mklseg.files.stamps import Stamp, read_stamp
 from mklseg.files.streams import check_output, write_text
 from mklseg.files.text import format_table
-from mklseg.jobs.segment.batch import SIDE_FILES, planned_files, side_files
+from mklseg.jobs.segment.batch import planned_files, side_files
 from mklseg.recognition.pixels.objects import MEASURES, Objects, find_objects, splitter
 from mklseg.support.errors import DataError
 from mklseg.support.messages import progress

@@ -4,13 +4,13 @@ from pathlib import Path
 
 from mklseg.files.archive import read_archive
 from mklseg.files.images.finding import is_images
-from mklseg.files.listings import listing
+from mklseg.files.listings import SIDE_FILES, listing
 from mklseg.files.outputs import check_replaceable
 from mklseg.files.segmentations import tree_from, write_regions
 from mklseg.files.stamps import Stamp, read_stamp
 from mklseg.files.tables.labels import read_list
 from mklseg.grouping.methods import Choices, cut_tree, method_of
-from mklseg.jobs.segment.batch import SIDE_FILES, planned_files
+from mklseg.jobs.segment.batch import planned_files
 from mklseg.support.compatibility import refuse_others
 from mklseg.support.errors import DataError, OptionError
 from mklseg.support.threads import each

@@ -30,7 +30,7 @@ def _object_sizes(example: Example) -> list[tuple[int, int]]:
     for number, window in enumerate(ndimage.find_objects(instances), 1):
         labels = mask[window][instances[window] == number] if window else np.empty(0, int)
         if (labels >= 0).any():
-            sizes.append((np.bincount(labels[labels >= 0]).argmax(), len(labels)))
+            sizes.append((int(np.bincount(labels[labels >= 0]).argmax()), len(labels)))
     return sizes
 
 

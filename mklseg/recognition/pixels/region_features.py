@@ -54,7 +54,7 @@ def _encoded_sums(segments: Segments, recipe: Recipe, vocabulary: Vocabulary, pi
 
 def channel_sums(segments: Segments, extractor: Extractor, image: Image.Image) -> tuple[Vectors, Vectors]:
     """Each local channel's sums, (superpixels, width), and the vector of each channel of the whole image."""
-    picture = Picture(image, extractor.sizing.size, extractor.sizing.enlarge)
+    picture = extractor.sizing.picture(image)
     local = {}
     whole = {}
     activations = NetworkChannels(extractor.networks).activations(image)
@@ -65,7 +65,7 @@ def channel_sums(segments: Segments, extractor: Extractor, image: Image.Image) -
             local[name] = _encoded_sums(segments, recipe, extractor.vocabularies[name], picture)
         elif name not in activations:
             whole[name] = descriptor.describe(picture)
-        elif descriptor.output == "token":
+        elif descriptor.output != "patches":
             whole[name] = descriptor.vector(activations[name])
         elif (descriptor.backbone, descriptor.layer) not in summed_layers:
             summed_layers.add((descriptor.backbone, descriptor.layer))

@@ -94,7 +94,7 @@ class Divider:
 @stored("pixels.region-kernel", "weights scales landmarks")
 @dataclass(frozen=True)
 class RegionKernel:
-    """A weighted sum of Gaussian kernels to `landmarks`, (k, depth). Each channel's columns first get their `scales`."""
+    """A weighted sum of Gaussian kernels to `landmarks`, (k, depth). Columns first get their `scales`."""
 
     weights: dict[str, float]
     scales: dict[str, np.ndarray]
@@ -115,7 +115,7 @@ class RegionKernel:
 @stored("pixels.region-voter", "divider kernel coefficients bias presence")
 @dataclass(frozen=True)
 class RegionVoter:
-    """A region's log odds are kernel @ `coefficients` + `bias`. `presence` is None where training could not learn it."""
+    """A region's log odds are kernel @ `coefficients` + `bias`. Few images teach no `presence`."""
 
     divider: Divider
     kernel: RegionKernel

@@ -30,7 +30,6 @@ _LEAST_SIDE = 240  # images are not shrunk below this
 _PILOT_IMAGES = 16
 _COMPONENT_IMAGES = 16
 _MOST_THIN = 3
-DEBUG = lambda *a: None
 
 
 class _Sampler:
@@ -151,7 +150,7 @@ class _Training:
             layers = {}
             network_maps = {}
             if self.network:
-                layers = known.pop(place, None) or self.network(view.image)
+                layers = known.pop(place) if place in known else self.network(view.image)
                 network_maps = self.network.reduced(layers, view.shape)
             pixels = self.sampler.draw(place, self.channels(view.image) | network_maps)
             return _Study(pixels, network_maps, self.divider(view.image, layers))
@@ -220,19 +219,12 @@ def train_pixels(examples: Sequence[Example], count: int, tools: Tools, seed: in
     chosen = _cheapest_good(trials)
     first = trials[chosen]
     weights = options[chosen]
-    DEBUG("  first", [round(t.scores.mean_iou * 100, 1) for t in trials], {k: round(v, 2) for k, v in weights.items()})
     if "contours" not in weights:
         training.channels = Channels()
 
     pixels = training.context_pixels(studies, first, regions)
     trials = training.trials(pixels, _second_plans(pixels, _gains(pixels, weights)))
     second = trials[_cheapest_good(trials)]
-    DEBUG(
-        "  second",
-        [round(t.scores.mean_iou * 100, 1) for t in trials],
-        {k: round(v, 2) for k, v in second.fit.machine.votes.items()},
-    )
-    DEBUG("  regions", {k: round(v, 2) for k, v in regions.voter.kernel.weights.items()})
     voter = regions.voter if second.fit.machine.channels & set(_BY_REGIONS) else None
 
     tiling = Tiling()

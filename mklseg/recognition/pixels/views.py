@@ -39,10 +39,10 @@ class View:
         return self.image.height, self.image.width
 
 
-def _richest(tiles: list[tuple[tuple[int, ...], Points]], most: int, rng: np.random.Generator) -> list[int]:
+def _richest(tiles: Sequence[Points], most: int, rng: np.random.Generator) -> list[int]:
     """The places of the tiles to keep: each class's best, and then a random choice of the others."""
-    count = max(points.labels.max() for _, points in tiles) + 1
-    areas = np.array([points.class_areas(count) for _, points in tiles])
+    count = max(points.labels.max() for points in tiles) + 1
+    areas = np.array([points.class_areas(count) for points in tiles])
     best = areas.argmax(0)[areas.any(0)].tolist()
     order = list(dict.fromkeys(best + rng.permutation(len(tiles)).tolist()))
     return order[: max(most, len(set(best)))]
@@ -65,7 +65,7 @@ def _views_of(example: Example, resolution: Resolution, budget: float, rng: np.r
             tiles.append((box, points))
     if not tiles:
         return []
-    kept = [tiles[place] for place in _richest(tiles, round(budget / tiling.side**2), rng)]
+    kept = [tiles[place] for place in _richest([points for _, points in tiles], round(budget / tiling.side**2), rng)]
     return [View(image.crop(box), points, tuple(np.unique(points.labels)), example.group) for box, points in kept]
 
 

@@ -4,12 +4,14 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from mklseg.kernels.pairwise import squared_distances
+from mklseg.kernels.channels import Features
+from mklseg.kernels.forms import Form
 from mklseg.learning.combinations import Sum
+from mklseg.learning.preparing import Preparer, TrainingSet
 from mklseg.learning.selection.leave_one_out import tuned_weights
 from mklseg.learning.targets import Target
 
-_ROWS = 1200
+_ROWS = 1800
 
 
 def family_of(channel: str) -> str:
@@ -30,14 +32,13 @@ def balanced_sample(labels: np.ndarray, weights: np.ndarray, rng: np.random.Gene
 
 
 def kernel_weights(features: Mapping[str, np.ndarray], labels: np.ndarray, groups: np.ndarray) -> dict[str, float]:
-    """The weight of each channel's Gaussian kernel, from features, (rows, depth). They add up to 1."""
-    stack = np.array([squared_distances(values, values) for values in features.values()])
-    stack /= -stack.mean((1, 2), keepdims=True) - 1e-9
-    np.exp(np.maximum(stack, -30, out=stack), out=stack)
-    varied = stack.min((1, 2)) < 0.999
-    weights = np.ones(len(stack))
-    if varied.any() and len(np.unique(labels)) > 1:
-        classes, places = np.unique(labels, return_inverse=True)
-        weights[~varied] = 0
-        weights[varied] = tuned_weights(Sum(), stack[varied], Target(places, tuple(map(str, classes)), groups))
-    return dict(zip(features, (weights / weights.sum()).tolist(), strict=True))
+    """The weight of each channel's Gaussian kernel, from features, (rows, depth). They add up to 1.
+
+    A channel that does not vary is left out.
+    """
+    channels = {name: Features(values, Form("rbf")) for name, values in features.items() if values.std(0).max() > 1e-3}
+    classes, places = np.unique(labels, return_inverse=True)
+    if not channels or len(classes) < 2:
+        return dict.fromkeys(features, 1 / len(features))
+    rows = TrainingSet(Preparer(channels)("grams"), Target(places, tuple(map(str, classes)), groups))
+    return dict(zip(channels, tuned_weights(Sum(), rows).tolist(), strict=True))
