@@ -6,7 +6,8 @@ import numpy as np
 
 from benchmarks.common import Bench, timed
 from benchmarks.figures import Figure, rate, speed_up
-from mklseg.files.images.loading import find_images, load_image
+from mklseg.files.images.finding import find_images
+from mklseg.files.images.loading import as_image
 from mklseg.files.records import read_record
 
 _VIEWS = "--pose azimuth:360,polar"
@@ -24,7 +25,7 @@ def _trained(bench: Bench, name: str, options: str, judge: str, more: str = "") 
 
 def _together(bench: Bench) -> Figure:
     family = read_record(str(bench.work / "family.npz"), "detector").value.stage
-    images = [load_image(path) for path in list(find_images(str(bench.data / "head-pose/images")).values())[::200]]
+    images = [as_image(path) for path in list(find_images(str(bench.data / "head-pose/images")).values())[::200]]
     ours = timed(lambda: [(x @ family.weights.T).max(1) for i in images for _, x in family.frame.windows(i)], 2)[0]
     shared = timed(
         lambda: [np.max([x @ w for w in family.weights], 0) for i in images for _, x in family.frame.windows(i)]

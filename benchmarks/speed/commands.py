@@ -9,7 +9,8 @@ from unittest import mock
 
 from benchmarks.common import Bench, timed
 from benchmarks.figures import Figure
-from mklseg.files.images.loading import find_images, load_image
+from mklseg.files.images.finding import find_images
+from mklseg.files.images.loading import as_image
 from mklseg.grouping.methods import METHODS
 
 _INPUTS = ("one", "thumbnails", "large")
@@ -24,10 +25,10 @@ def _prepare(bench: Bench) -> None:
     ):
         for k, path in enumerate(chosen):
             (target := bench.work / folder / "ab"[k % 2] / path.name).parent.mkdir(parents=True, exist_ok=True)
-            load_image(path).resize(size).save(target, quality=92)
+            as_image(path).resize(size).save(target, quality=92)
     rows = (bench.data / "horses/train.tsv").read_text().splitlines(True)
     (bench.work / "few.tsv").write_text("".join(rows[:21]))
-    load_image(paths[0]).resize((480, 360)).crop((100, 60, 260, 200)).save(bench.work / "patch.png")
+    as_image(paths[0]).resize((480, 360)).crop((100, 60, 260, 200)).save(bench.work / "patch.png")
 
 
 def _cold(bench: Bench, line: str, *more: object) -> float:

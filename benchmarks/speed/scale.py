@@ -13,7 +13,8 @@ import numpy as np
 
 from benchmarks.common import MKLSEG, Bench
 from benchmarks.figures import Figure
-from mklseg.files.images.loading import find_images, load_image
+from mklseg.files.images.finding import find_images
+from mklseg.files.images.loading import as_image
 
 _CAP = 4 * 10**9
 
@@ -39,7 +40,7 @@ def _crops(bench: Bench, times: int) -> None:
         image = None
         for k in range(times):
             if not (target := bench.work / "crops" / f"{name[:-4]}-{k}.jpg").exists():
-                image, cuts = image or load_image(path), np.random.default_rng([number, k]).uniform(0, 0.12, 4)
+                image, cuts = image or as_image(path), np.random.default_rng([number, k]).uniform(0, 0.12, 4)
                 target.parent.mkdir(parents=True, exist_ok=True)
                 image.crop(tuple(np.append(cuts[:2], 1 - cuts[2:]) * np.tile(image.size, 2))).save(target)
             rows.append(f"{name[:-4]}-{k}.jpg\t{os.path.dirname(name)}\t{number}\n")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from PIL import Image, ImageOps
 
-from mklseg.files.images.loading import load_image
+from mklseg.files.images.loading import as_image
 
 _FILES = {
     "skimage": (
@@ -23,7 +23,7 @@ def photographs() -> dict[str, Image.Image]:
     for package, files in _FILES.items():
         spec = find_spec(package)
         assert spec is not None and spec.origin is not None
-        found |= {Path(file).stem: load_image(Path(spec.origin).parent / file) for file in files}
+        found |= {Path(file).stem: as_image(Path(spec.origin).parent / file) for file in files}
     return found
 
 

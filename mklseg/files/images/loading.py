@@ -2,22 +2,16 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from mklseg.files.images.bands import OpenImage
-from mklseg.files.images.decoding import ImageLike, check_image, decoding, opened  # noqa: F401
-from mklseg.files.images.finding import find_images, is_images  # noqa: F401
+from mklseg.files.images.decoding import ImageLike, decoding
 from mklseg.files.images.painting import painted
-from mklseg.files.images.rendering import AUTOMATIC, Rendering, View, stored_rendering
+from mklseg.files.images.rendering import AUTOMATIC, Rendering, View
 from mklseg.files.images.survey import Member, checked_size, member_for, with_ranges, with_views
 from mklseg.support.errors import DataError
-
-
-def load_image(path: Path, side: int | None = None) -> Image.Image:
-    return as_image(path, stored_rendering({}), side)
 
 
 def image_list(images: Iterable[ImageLike]) -> list[ImageLike]:
