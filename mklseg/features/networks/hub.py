@@ -100,9 +100,10 @@ def snapshot(name: str, revision: str | None) -> Path:
     except errors.RevisionNotFoundError:
         raise DataError(f"{name}: has no revision {revision!r} on the hub; check `revision` in the config") from None
     except Exception as error:  # the client's releases raise the errors of different HTTP libraries
-        cause = str(error).strip().partition("\n")[0].partition(". ")[0]
+        out_of_reach = isinstance(error, errors.LocalEntryNotFoundError)
+        cause = "the hub is out of reach" if out_of_reach else str(error).strip().partition("\n")[0]
         raise DataError(
             f"{name}: is not in {constants.HF_HUB_CACHE}, and downloading it failed ({cause}); "
-            "where the hub is in reach, run `mklseg fetch` on the config or the model, "
+            "on a machine that is online, run `mklseg fetch` on the config or the model, "
             "then share that cache with this machine through HF_HOME"
         ) from None
