@@ -4,7 +4,8 @@
 that suits its vectors, and `dtype` the precision that they are stored in.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
@@ -27,6 +28,28 @@ def signed_root(values: np.ndarray) -> np.ndarray:
 def _softmax(codes: Codes, sharpness: float = 1) -> Codes:
     exponents = sharpness * (codes.scores - codes.scores[:, :1])
     return Codes(codes.words, normalised(np.exp(np.maximum(exponents, -30)), 1))
+
+
+@dataclass(frozen=True)
+class LocalFeatures:
+    """A picture's points with a vocabulary. Channels that share both share the work on them."""
+
+    picture: Picture
+    points: Points
+    vocabulary: Vocabulary
+    _codes: dict["Words", Codes] = field(default_factory=dict)
+
+    @cached_property
+    def projected(self) -> np.ndarray:
+        """The points in the vocabulary's space."""
+        return self.vocabulary.project(self.points)
+
+    def codes(self, encoder: "Words") -> Codes:
+        """The encoder's codes, which do not depend on its pyramid."""
+        key = replace(encoder, grids=(1,), balance=0.0)
+        if key not in self._codes:
+            self._codes[key] = encoder.codes(self.projected, self.vocabulary)
+        return self._codes[key]
 
 
 @stored("features.words", "words dimensions grids position balance")
@@ -79,10 +102,10 @@ class Words:
         """The normalised vector of these cells."""
         return normalised(self._pooled(codes, cells), 1)
 
-    def encode(self, picture: Picture, points: Points, projected: np.ndarray, vocabulary: Vocabulary) -> np.ndarray:
+    def encode(self, local: LocalFeatures) -> np.ndarray:
         """The picture's vector, from its points."""
-        cells = pyramid_cells(picture.balanced(points.positions, self.balance), self.grids)
-        return self.pool(projected, self.codes(projected, vocabulary), cells, vocabulary)
+        cells = pyramid_cells(local.picture.balanced(local.points.positions, self.balance), self.grids)
+        return self.pool(local.projected, local.codes(self), cells, local.vocabulary)
 
 
 @stored("features.soft-words", "words dimensions grids position balance sharpness neighbours")
@@ -206,8 +229,9 @@ class PointSet:
     def mirror(self, vocabulary: Vocabulary) -> None:
         """Matching against mirror images too would double the cost of the dearest kernel."""
 
-    def encode(self, picture: Picture, points: Points, projected: np.ndarray, vocabulary: Vocabulary) -> np.ndarray:
+    def encode(self, local: LocalFeatures) -> np.ndarray:
         """Points drawn evenly by their squared edge strength: (points·dimensions,)."""
-        weights = np.ones(len(projected)) if points.strength is None else points.strength.astype(float) ** 2 + 1e-12
+        strength = local.points.strength
+        weights = np.ones(len(local.projected)) if strength is None else strength.astype(float) ** 2 + 1e-12
         marks = (np.arange(self.points) + 0.5) / self.points * weights.sum()
-        return projected[np.searchsorted(np.cumsum(weights), marks)].ravel()
+        return local.projected[np.searchsorted(np.cumsum(weights), marks)].ravel()

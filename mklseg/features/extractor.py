@@ -143,17 +143,13 @@ class Extractor:
         def points(descriptor: Any) -> Points:
             return descriptor.points(picture)
 
-        @cache
-        def projected(descriptor: Any, vocabulary: Vocabulary) -> np.ndarray:
-            return vocabulary.project(points(descriptor))
-
+        shared: dict[tuple[Any, ...], encoders.LocalFeatures] = {}
         vectors = {}
         for name, recipe in self.recipes.items():
             descriptor = recipe.descriptor
             if recipe.encoder:
-                vocabulary = self.vocabularies[name]
-                values = projected(descriptor, vocabulary)
-                vectors[name] = recipe.encoder.encode(picture, points(descriptor), values, vocabulary)
+                local = encoders.LocalFeatures(picture, points(descriptor), self.vocabularies[name])
+                vectors[name] = recipe.encoder.encode(shared.setdefault(recipe.vocabulary_key, local))
             elif not isinstance(descriptor, Network):
                 vectors[name] = descriptor.describe(picture)
         return {name: vector.astype(self.recipes[name].dtype) for name, vector in vectors.items()}
