@@ -10,10 +10,12 @@ from mklseg.learning.combinations import restricted, row_count
 from mklseg.learning.descent import Fit, descend
 from mklseg.learning.iterates import Iterate, Method
 from mklseg.learning.spreading import each_on
+from mklseg.learning.penalties import Sphere
 from mklseg.learning.svm.dual import Dual, Solution, solve
 from mklseg.support.errors import OptionError
 
 _ROUGH = 0.01  # the duals' first tolerance
+_BFGS_WEIGHTS = 3000  # it holds their square
 _WORKING_SET_ROWS = 300  # smaller problems are solved whole
 
 
@@ -88,6 +90,10 @@ def learn(method: Method, duals: Sequence[Dual], data: Any, weights: np.ndarray,
     point = Iterate(method, duals, data, weights, _ROUGH if method.accelerate else method.tolerance, starts)
     if not point.solutions:
         raise OptionError("the kernel is not positive definite at the first weights, which this penalty needs")
+    if isinstance(method.penalty, Sphere) and len(weights) <= _BFGS_WEIGHTS:
+        from mklseg.learning.kinks import descend_over_kinks
+
+        return descend_over_kinks(point)
     fit = descend(point)
     if method.definite and not method.log_det and not fit.converged:
         return _with_barrier(point)
