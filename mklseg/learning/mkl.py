@@ -9,8 +9,8 @@ import numpy as np
 from mklseg.learning.combinations import restricted, row_count
 from mklseg.learning.descent import Fit, descend
 from mklseg.learning.iterates import Iterate, Method
-from mklseg.learning.spreading import each_on
 from mklseg.learning.penalties import Sphere
+from mklseg.learning.spreading import each_on
 from mklseg.learning.svm.dual import Dual, Solution, solve
 from mklseg.support.errors import OptionError
 

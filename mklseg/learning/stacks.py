@@ -45,17 +45,6 @@ def products(stack: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
 
 
 @vectorised
-def submatrices(stack: np.ndarray, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
-    """Write the stack on some rows and columns to `out`. Unsigned places spare the test for negative ones."""
-    for m in range(len(stack)):
-        for i in range(len(rows)):
-            source = stack[m, rows[i]]
-            target = out[m, i]
-            for j in range(len(columns)):
-                target[j] = source[columns[j]]
-
-
-@vectorised
 def forward_solve(factor: np.ndarray, right: np.ndarray) -> None:
     """Replace each row x of `right` by L⁻¹x, for a lower triangular `factor` L."""
     for m in range(len(right)):

@@ -13,6 +13,7 @@ from mklseg.learning.options import Options
 from mklseg.learning.preparing import Preparer, TrainingSet
 from mklseg.learning.selection.ordering import canonical_order, reordered
 from mklseg.learning.selection.search import Choice, Search
+from mklseg.learning.spreading import blas_for
 from mklseg.learning.targets import Target
 
 _VALIDATED = 5000  # rows that settings are chosen on
@@ -111,9 +112,10 @@ def train(channels: Mapping[str, Channel], target: Target, options: Options | No
     """
     options = (options or Options()).with_machine_for(target)
     options.loss.check(target)
-    if not options.validates:
-        return _train(channels, target, options)
-    order = canonical_order(channels, target)
-    if (np.diff(order) < 0).any():
-        channels = _taken(channels, order)
-    return _train(channels, reordered(target, order), options).renumbered(order)
+    with blas_for(len(target), with_scipy=options.validates):
+        if not options.validates:
+            return _train(channels, target, options)
+        order = canonical_order(channels, target)
+        if (np.diff(order) < 0).any():
+            channels = _taken(channels, order)
+        return _train(channels, reordered(target, order), options).renumbered(order)
