@@ -8,7 +8,7 @@ from mklseg.files.archive import read_archive, write_archive
 from mklseg.files.images.rendering import AUTOMATIC, Rendering, stored_rendering
 from mklseg.files.seen import seen_members, seen_meta, stored_seen
 from mklseg.files.serialiser import deserialise, serialise
-from mklseg.rows.seen import Contents, Seen
+from mklseg.rows.seen import Seen
 from mklseg.support.hashes import digest
 
 
@@ -21,21 +21,11 @@ class Record:
     made: str
     rendering: Rendering = AUTOMATIC
 
-    def seen_column(self, hashes: Mapping[str, str]) -> list[str]:
-        return self.seen.marks(Contents(list(hashes), [list(hashes.values())]))
-
 
 def write_record(
-    name: str,
-    kind: str,
-    value: Any,
-    seen: Seen | Mapping[str, str],
-    facts: Mapping[str, Any],
-    rendering: Rendering = AUTOMATIC,
+    name: str, kind: str, value: Any, seen: Seen, facts: Mapping[str, Any], rendering: Rendering = AUTOMATIC
 ) -> None:
     """Store `value` in an archive of this `kind`. `facts` are for `inspect`."""
-    if not isinstance(seen, Seen):
-        seen = Seen(frozenset(seen.items()))
     packed = serialise(value)
     array_hashes = [digest(array.tobytes()) for array in packed.arrays.values()]
     made = digest(repr([packed.tree, array_hashes]).encode())
