@@ -1,7 +1,7 @@
 """Repairs of an indefinite Gram matrix. Only coefficients that sum to 0 matter, since every machine has a bias.
 
 A machine trains on the matrix with a shifted diagonal. That shift is margin for free, so kernel weights must not see
-it: they are learned on the nearest definite matrix of the same trace.
+it: they are learned on a definite matrix of the same trace.
 """
 
 import numpy as np
@@ -30,10 +30,11 @@ def diagonal_deficit(gram: np.ndarray) -> float:
     return float(slack - eigvalsh(matrix, subset_by_index=[0, 0])[0])
 
 
-def nearest_definite(gram: np.ndarray) -> np.ndarray:
-    """Raise the negative eigenvalues to 0, and lower the others by one amount that keeps their sum."""
+def definite_part(gram: np.ndarray) -> np.ndarray:
+    """Cancel the negative eigenvalues against the smallest positive ones, which keeps the trace.
+
+    Noise gives eigenvalues of both signs. Dropping only the negative ones would leave the others as free margin.
+    """
     values, vectors = np.linalg.eigh(centred(gram))
-    excess = np.cumsum(values[::-1], dtype=float) - max(values.sum(dtype=float), 0)
-    level = (excess / np.arange(1, len(values) + 1)).max()
-    change = np.maximum(values - level, 0) - values
-    return gram + (vectors * change.astype(gram.dtype)) @ vectors.T
+    kept = np.clip(np.cumsum(values, dtype=float), 0, np.maximum(values, 0))
+    return gram + (vectors * (kept - values).astype(gram.dtype)) @ vectors.T

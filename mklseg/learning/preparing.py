@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mklseg.kernels.channels import Channel, Pairwise, features_among, fit_scalings, pairs_for, scaled
-from mklseg.kernels.definite import nearest_definite
+from mklseg.kernels.definite import definite_part
 from mklseg.kernels.fitted import Kernel, fit_distance, fit_kernel
 from mklseg.kernels.pairwise import self_values
 from mklseg.kernels.scaling import Scaling, fit_scaling
@@ -108,7 +108,7 @@ class Prepared:
             matrix[:] = shifted
             if kernel.shift:
                 matrix.flat[:: len(matrix) + 1] -= kernel.shift
-                matrix[:] = nearest_definite(matrix)
+                matrix[:] = definite_part(matrix)
         return stack
 
 

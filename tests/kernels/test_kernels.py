@@ -7,7 +7,7 @@ from sklearn.metrics import pairwise as reference
 
 from mklseg.features.mirror import reflect
 from mklseg.kernels.channels import Features, fit_scalings, measured, scaled
-from mklseg.kernels.definite import centred, nearest_definite
+from mklseg.kernels.definite import centred, definite_part
 from mklseg.kernels.fitted import fit_kernel
 from mklseg.kernels.forms import Form
 from mklseg.kernels.pairwise import pairwise
@@ -69,14 +69,7 @@ def test_an_indefinite_kernel_is_shifted_just_enough():
     assert np.linalg.eigvalsh(centre @ matrix @ centre)[:2] == pytest.approx([0, 0], abs=1e-8)
 
 
-def test_the_nearest_definite_matrix_keeps_the_trace():
-    rng = np.random.default_rng(0)
-    noise = rng.normal(size=(20, 20))
-    matrix = 3 * np.eye(20) + noise + noise.T
-    before = centred(matrix)
-    found = centred(nearest_definite(matrix))
-    assert np.linalg.eigvalsh(found)[0] > -1e-9
-    assert found.trace() == pytest.approx(before.trace())
-    for factor in rng.normal(size=(30, 20, 3)):  # the test of a projection on a convex set
-        other = centred(factor @ factor.T)
-        assert np.vdot(before - found, other * before.trace() / other.trace() - found) < 1e-8
+def test_the_definite_part_cancels_negative_eigenvalues_against_the_smallest():
+    axes, _ = np.linalg.qr(centred(np.random.default_rng(0).normal(size=(6, 6)))[:, :5])
+    matrix = axes @ np.diag([-2, -0.5, 1, 3, 7]) @ axes.T + 4
+    assert np.allclose(definite_part(matrix), axes @ np.diag([0, 0, 0, 1.5, 7]) @ axes.T + 4)
