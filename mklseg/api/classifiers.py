@@ -2,10 +2,10 @@
 
 import os
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -23,6 +23,8 @@ from mklseg.support.errors import DataError, OptionError, some
 
 if TYPE_CHECKING:
     from mklseg.files.describing import Describer
+
+T = TypeVar("T")
 
 _LISTS = (list, tuple, set, frozenset)
 _LABELS = "python_labels"  # the entry of `meta` that gives each class's label, where that was not text
@@ -48,16 +50,29 @@ class ImageModel:
         report = self._model.report
         return dict(zip(report.names, report.weights.mean(0).tolist(), strict=True))
 
-    def _scores(self, images: Iterable[ImageLike], boxes: Boxes | None) -> np.ndarray:
+    def _by_batch(
+        self, apply: Callable[[Any], T], channels: Sequence[str], images: Iterable[ImageLike], boxes: Boxes | None
+    ) -> list[T]:
         from mklseg.jobs.describe import NewImages
 
         items = image_list(images)
         if not items:
-            return np.empty((0, len(self._model.decoder.classes) or 1))
+            return []
         with as_parameters():
             image_set = images_in_memory(items, self._describer.rendering, boxes=boxes)
-            batches = NewImages(self._describer, image_set, self._model.inputs.channels).batches()
-            return np.vstack([self._model.scores(batch) for batch in batches])
+            return [apply(batch) for batch in NewImages(self._describer, image_set, channels).batches()]
+
+    def _scores(self, images: Iterable[ImageLike], boxes: Boxes | None) -> np.ndarray:
+        parts = self._by_batch(self._model.scores, self._model.inputs.channels, images, boxes)
+        return np.vstack(parts) if parts else np.empty((0, len(self._model.decoder.classes) or 1))
+
+    def familiar(self, images: Iterable[ImageLike], boxes: Boxes | None = None) -> list[bool]:
+        """Whether each image resembles the training images. A prediction for any other may well be wrong."""
+        gallery = self._model.gallery
+        if gallery is None:
+            raise OptionError("the model keeps no training images; train it again, on five or more")
+        parts = self._by_batch(gallery.compare, gallery.channels, images, boxes)
+        return [bool(novelty <= gallery.threshold) for part in parts for novelty in part.novelty]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model, for `mklseg.load` and `mklseg classify`."""

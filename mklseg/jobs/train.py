@@ -15,6 +15,7 @@ from mklseg.files.streams import check_output
 from mklseg.files.tables.labels import Labels, read_labels
 from mklseg.files.tables.roles import Layout
 from mklseg.jobs.combining import configured, named_apart
+from mklseg.jobs.gallery import with_gallery
 from mklseg.jobs.targets import target_of
 from mklseg.jobs.training_rows import TrainingRows, chosen_channels, lineage_of, training_rows, with_groups
 from mklseg.kernels.channels import Channel, features_among
@@ -23,7 +24,7 @@ from mklseg.learning.model import Model
 from mklseg.learning.options import Options, training_options
 from mklseg.learning.targets import Target
 from mklseg.learning.training import train
-from mklseg.learning.weighting import Learned
+from mklseg.learning.weighting import Automatic, Learned
 from mklseg.rows.groups import Grouping
 from mklseg.support.compatibility import option
 from mklseg.support.errors import DataError, OptionError, about, some
@@ -172,7 +173,12 @@ def train_on_sources(
             model = model.with_features(name, features.channels[name].take(places[model.support]))
     elif len(sources) == 1 and sources[0].columns is None:
         described = sources[0]
-    return TrainedModel(model, lineage_of(sources, rows, labels, described), target)
+    lineage = lineage_of(sources, rows, labels, described)
+    if described and any(lineage.described) and not options.solver.shard:
+        # Validation may keep one channel, which tells the classes apart but need not notice a stranger.
+        channels = list(rows.channels) if isinstance(options.weighting, Automatic) else model.inputs.channels
+        model = with_gallery(model, described, described.rows(labels), target, channels)
+    return TrainedModel(model, lineage, target)
 
 
 def _warn_of_failures(model: Model) -> None:

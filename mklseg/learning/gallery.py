@@ -166,4 +166,6 @@ def fit_gallery(
     scaled = (centred * scales[:, None, None]).astype(np.float16)
     unset = np.zeros(len(channels))
     kept = [answers[row] for row in rows]
-    return _calibrated(Gallery(signs, centres, scales, shares / shares.sum(), scaled, rows, kept, unset, unset, 0), groups)
+    return _calibrated(
+        Gallery(signs, centres, scales, shares / shares.sum(), scaled, rows, kept, unset, unset, 0), groups
+    )

@@ -10,6 +10,7 @@ from mklseg.features.mirror import reflect
 from mklseg.kernels.channels import Channel, features_among, scaled
 from mklseg.kernels.pairwise import DOT, pairwise
 from mklseg.learning.combinations import Sum
+from mklseg.learning.gallery import Gallery
 from mklseg.learning.predictor import Machine, Predictor
 from mklseg.learning.preparing import Inputs
 from mklseg.learning.selection.calibration import label_probabilities, probabilities
@@ -50,7 +51,8 @@ class OutOfFold:
 
 
 @stored(
-    "learning.model", "inputs predictor decoder support report settings trials calibration vectors planes out_of_fold"
+    "learning.model",
+    "inputs predictor decoder support report settings trials calibration vectors planes out_of_fold gallery",
 )
 @dataclass(frozen=True)
 class Model:
@@ -58,6 +60,7 @@ class Model:
 
     A channel in `planes` needs no support vectors: it has one half-precision weight vector for each output, and the
     factor that undoes its scaling. `settings` are the options in force, and `trials` what validation found.
+    A model of images may have a `gallery` of them.
     """
 
     inputs: Inputs
@@ -71,6 +74,7 @@ class Model:
     vectors: dict[str, np.ndarray] = field(default_factory=dict)
     planes: dict[str, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
     out_of_fold: OutOfFold | None = None
+    gallery: Gallery | None = None
 
     def trimmed(self) -> "Model":
         """This model without the training rows and the kernels that it never uses."""

@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image
 
 from mklseg.features.networks.backbone import Backbone
+from mklseg.features.networks.memo import maps_once
 from mklseg.features.networks.runners import LAST, Runner
 from mklseg.features.pyramid import axis_shares
 from mklseg.support.errors import OptionError
@@ -84,10 +85,13 @@ class DenseMaps:
         return self.backbone.runner().patch
 
     def _one_pass(self, runner: Runner, image: Image.Image) -> list[np.ndarray]:
-        found = runner.run(runner.normalised(image), self.layers).layers
-        rows = image.height // runner.patch
-        columns = image.width // runner.patch
-        return [_resampled(found[layer].patches, rows, columns) for layer in self.layers]
+        def run() -> list[np.ndarray]:
+            found = runner.run(runner.normalised(image), self.layers).layers
+            rows = image.height // runner.patch
+            columns = image.width // runner.patch
+            return [_resampled(found[layer].patches, rows, columns) for layer in self.layers]
+
+        return maps_once(self, image, run)
 
     def __call__(self, image: Image.Image, rows: int, columns: int) -> list[np.ndarray]:
         """A float32 map, (rows, columns, width), for each layer. The grid covers the whole image exactly."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from mklseg.features.networks.memo import remembering
 from mklseg.files.streams import write_text
 from mklseg.files.tables.labels import Labels, read_labels
 from mklseg.jobs.experiment import results
@@ -173,6 +174,7 @@ class Experiment:
     def run(self) -> str:
         """Do all that is missing. Returns the text that gives the estimate, and says what to do next."""
         note(f"{results.data_words(self._dataset)}; {self._design.words}")
-        self._workspace.make(self._everything())
+        with remembering():
+            self._workspace.make(self._everything())
         self._workspace.sweep()
         return results.closing_text(self._workspace.folder, self._learner.usage)
