@@ -34,7 +34,7 @@ def test_the_commands_run(run, page, request):
     assert done.returncode == 0, done.stderr[-2000:]
 
 
-def test_the_python_runs(capsys):
+def test_the_python_runs(run, capsys):
     exec(blocks(ROOT / "docs/python.md", "python"), {})
     assert float(capsys.readouterr().out.split()[0]) > 0.9
 
