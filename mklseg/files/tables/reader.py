@@ -81,6 +81,12 @@ def _header_evidence(sample: list[list[str]], index: int, separator: str) -> tup
     return len(known), "id" in known, len(cells)
 
 
+def _has_marks(lines: list[str]) -> bool:
+    """Whether a mark divides these lines alike. Then a blank is padding, or lies in a heading: `score:tabby cat`."""
+    widths = ({len(split_line(line, mark)) for line in lines} for mark in _SEPARATORS if mark != " ")
+    return any(len(found) == 1 and found != {1} for found in widths)
+
+
 def _known_header(sample: list[str]) -> tuple[int, str] | None:
     """The place of the line with most known headings, and its separator. Earlier ones win ties."""
     best = (0, False, 0)
@@ -91,7 +97,7 @@ def _known_header(sample: list[str]) -> tuple[int, str] | None:
             if len(cells) > 20 and index > 5:  # spares a wide table the search; titles are few
                 break
             evidence = _header_evidence(rows, index, separator)
-            if evidence and evidence > best:
+            if evidence and evidence > best and not (separator == " " and _has_marks(sample[index : index + 2])):
                 best = evidence
                 found = (index, separator)
     return found
@@ -151,9 +157,16 @@ def _is_scale(cells: list[str]) -> bool:
     return len(steps) >= 7 and steps[0] != 0 and np.allclose(steps, steps[0], atol=0)
 
 
+def _are_decimals(cells: list[str]) -> bool:
+    """Whether no cell is written as a whole number."""
+    return not any(cell.lstrip("-").isdecimal() for cell in cells)
+
+
 def _is_numbered_header(first: list[str], below: list[list[str]]) -> bool:
     """Whether the first row is a scale, or whole numbers beside an index. The last column may be the labels."""
     if _is_scale(first[:-1]) and not _is_scale(below[0][:-1]):
+        return True
+    if len(first) > 1 and first == row_numbers(len(first)) and all(map(_are_decimals, below)):
         return True
     index = [cells[0] for cells in below]
     has_index = all(cell.isdecimal() or number(cell) is None for cell in index) and len(set(index)) == len(index)
