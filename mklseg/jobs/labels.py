@@ -10,7 +10,7 @@ from mklseg.files.archive import is_archive
 from mklseg.files.streams import check_output, reading, shown, write_text
 from mklseg.files.tables import libsvm, tags
 from mklseg.files.tables.features import is_text
-from mklseg.files.tables.label_columns import label_columns
+from mklseg.files.tables.label_columns import label_columns, with_label_headings
 from mklseg.files.tables.labels import Labels, ids_for, labels_from, labels_of_images, libsvm_labels, read_list
 from mklseg.files.tables.reader import Table, parse_table
 from mklseg.files.tables.roles import DETECT, Layout, Roles, find_roles
@@ -81,10 +81,20 @@ def _only_text_column(table: Table, roles: Roles, used: dict[str, list[str]]) ->
     return texts[0]
 
 
+def _is_ids_and_labels(table: Table) -> bool:
+    """Whether it is a label file without a header, and not one feature beside its labels."""
+    if table.has_header or len(table.columns) != 2:
+        return False
+    ids = table.columns[0]
+    return len(set(ids)) == len(ids) and (is_text(ids) or all(map(str.isdecimal, ids)))
+
+
 def _of_text(content: str, name: str, layout: Layout) -> Labels:
     if libsvm.is_libsvm(content):
         return libsvm_labels(content, name)
     table = parse_table(content, layout.header)
+    if layout.id_column is None and layout.label_column is None and _is_ids_and_labels(table):
+        table = with_label_headings(table)
     roles = find_roles(table, layout)
     columns = label_columns(table, roles)
     if columns.keys().isdisjoint({"label", "value", "x0"}):

@@ -190,3 +190,41 @@ def test_rows_in_different_orders_never_join_by_position(run, heading):
         return
     run("features a.tsv b.tsv -o f.npz")
     assert read_source("f.npz").channels["b"].values.tolist() == [[3], [4]]
+
+
+@pytest.mark.parametrize("names", [("tabby cat", "dog"), ("=a_b & c|d", "class of id")])
+def test_blanks_in_headings_divide_nothing(saved, names):
+    header = ["id", "label", *(f"score:{name}" for name in names)]
+    labels = read_labels(saved(format_table(header, [["a.png", names[0], 1, 2]])))
+    assert labels.columns == dict(zip(header, [["a.png"], [names[0]], ["1"], ["2"]], strict=True))
+
+
+def test_padding_divides_nothing(saved):
+    assert read_labels(saved("id , label\na , tabby cat\n")).columns == {"id": ["a"], "label": ["tabby cat"]}
+
+
+@pytest.mark.parametrize("width", [2, 3, 4, 9])
+def test_pandas_numbers_are_a_header_at_any_width(saved, width):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(5, width)))
+    assert values(saved(frame.to_csv(index=False))) == pytest.approx(frame.to_numpy())
+
+
+@pytest.mark.parametrize("heading", ["No.", "sample", "ImageNumber"])
+def test_a_column_that_counts_the_rows_is_no_feature(saved, heading):
+    assert values(saved(f"{heading},a\n1,0.5\n2,1.5\n")).tolist() == [[0.5], [1.5]]
+    assert values(saved(f"{heading},a\n1,0.5\n1,1.5\n")).shape == (2, 2)
+
+
+def test_rows_that_r_numbered_take_labels_in_order(saved):
+    source = read_source(saved('"","V1","V2"\n"1",0.5,1\n"2",1.5,2\n'))
+    assert source.rows(read_labels(saved("cat\ndog\n"))).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(
+    "content", ["2008_02 -1\n2008_03  1\n2008_07  0\n", "000005 1\n000007 -1\n", "a.jpg,0\nb.jpg,1\n"]
+)
+def test_labels_reads_ids_and_labels_as_training_does(run, saved, content):
+    name = saved(content)
+    table = run.table("labels", name)
+    assert {key: table[key] for key in ("id", "label")} == read_labels(name).columns
+    assert len(table["id"]) == 2

@@ -1,21 +1,24 @@
 """Finds the image that each annotation means. Tools name images from other folders than we do."""
 
 import os
+import re
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 
 from mklseg.files.annotations.shapes import Annotation
-from mklseg.files.tables.label_columns import PARTS
 from mklseg.rows.ids import clean_id, without_extension
 from mklseg.rows.join import find
+from mklseg.rows.parts import PARTS
 from mklseg.support.errors import DataError, about
 
 Images = Mapping[str, Path] | Collection[str]  # paths by id, or just the ids
 
 
-def part_of(path: str) -> str | None:
+def _part_of(path: str) -> str | None:
     """The part of a split (train, val or test) that the last such folder in a path names."""
     folders = reversed(path.casefold().split("/")[:-1])
     return next((PARTS[folder] for folder in folders if folder in PARTS), None)
@@ -44,7 +47,7 @@ def _spellings(names: Sequence[str], ids: Sequence[str], above: Sequence[str]) -
 
 def _in_other_parts(name: str, image: str, above: Sequence[str]) -> bool:
     """Whether one is, say, in `train/` and the other in `test/`. Only their nearest folders count."""
-    parts = {part_of("/".join(path.split("/")[-3:])) for path in (name, "/".join([*above, image]))}
+    parts = {_part_of("/".join(path.split("/")[-3:])) for path in (name, "/".join([*above, image]))}
     return len(parts - {None}) > 1
 
 
@@ -70,6 +73,13 @@ def _guesses(annotations: Sequence[Annotation]) -> Iterator[list[str]]:
             yield names
 
 
+def _as_uploaded(ids: Sequence[str]) -> list[str]:
+    """The ids as Label Studio stores uploads: `a b (1).jpg` becomes `a_b_1.jpg`, unless another image does too."""
+    stored = [re.sub(r"[^-\w./]", "", name.replace(" ", "_")) for name in ids]
+    counts = Counter(stored)
+    return [new if counts[new] == 1 else old for old, new in zip(ids, stored, strict=True)]
+
+
 def image_places(annotations: Sequence[Annotation], images: Images) -> np.ndarray:
     """Each annotation's place among the images, or −1: (annotations,). A name that fits two images is an error."""
     ids = list(images)
@@ -77,9 +87,9 @@ def image_places(annotations: Sequence[Annotation], images: Images) -> np.ndarra
     places = np.full(len(annotations), -1)
     if not annotations:
         return places
-    for names in _guesses(annotations):
+    for offered, names in product((ids, _as_uploaded(ids)), _guesses(annotations)):
         try:
-            found = _places(names, ids, above)
+            found = _places(names, offered, above)
         except DataError:
             if (places < 0).all():
                 raise

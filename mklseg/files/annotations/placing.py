@@ -1,5 +1,6 @@
 """Moves shapes from the image that they were drawn on to the image as we show it: resized, or turned by its EXIF."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,7 +11,8 @@ from mklseg.files.annotations.drawing import numbered_shapes
 from mklseg.files.annotations.shapes import Annotation, Shape, Size, extent
 from mklseg.files.images.decoding import check_image, opened
 from mklseg.files.images.pages import displayed_size, upright
-from mklseg.support.errors import DataError
+from mklseg.support.errors import DataError, some
+from mklseg.support.messages import note
 
 _DECIMALS = 2  # of a coordinate that we have computed
 _OVERHANG = 1.2  # boxes that reach this far past the stated size were not drawn at that size
@@ -97,3 +99,9 @@ def placement(annotation: Annotation, path: Path | None, size: Size | None = Non
         f"{size[0]}×{size[1]}, and neither resizing nor EXIF explains that; use the images that were annotated, "
         "or correct the size"
     )
+
+
+def note_fitted(source: str, moved: Sequence[str]) -> None:
+    """Name the images, if any, whose boxes had to be moved."""
+    if moved:
+        note(f"{source}: fitted the boxes of {some(moved)}, which were drawn at another size or before EXIF rotation")

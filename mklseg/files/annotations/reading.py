@@ -14,16 +14,18 @@ import numpy as np
 from mklseg.files.annotations.boxes import refuse_fractions
 from mklseg.files.annotations.documents import Document
 from mklseg.files.annotations.formats import FORMATS, coco
-from mklseg.files.annotations.matching import Images, by_image, image_places, part_of
-from mklseg.files.annotations.placing import Placement, placement
+from mklseg.files.annotations.matching import Images, by_image, image_places
+from mklseg.files.annotations.placing import Placement, note_fitted, placement
 from mklseg.files.annotations.scanning import Scan, folder_of, read_document, scan_document, scan_folder
 from mklseg.files.annotations.shapes import Annotation, Shape, clean_label, whole_objects
+from mklseg.files.annotations.stated_sizes import fitted_table, size_columns
 from mklseg.files.images.finding import find_images
 from mklseg.files.masks.classes import VOID_NAME
 from mklseg.files.shards import check_whole
 from mklseg.files.tables.box_columns import CORNERS
 from mklseg.files.tables.labels import Labels, labels_from, read_labels
 from mklseg.rows.join import find
+from mklseg.rows.parts import folder_parts
 from mklseg.support.errors import DataError, about, some
 from mklseg.support.messages import note
 from mklseg.support.threads import each
@@ -75,8 +77,10 @@ def every_annotation(scan: Scan, ids: Sequence[str], source: str) -> dict[str, A
     return found
 
 
-def _images_near(source: str) -> dict[str, Path]:
-    """The images in the usual places of a data set: in its `images/`, beside its annotations, or among them."""
+def _images_of(source: str, named: str | None) -> dict[str, Path]:
+    """The images in the `named` folder, or else in a data set's `images/`, beside its annotations, or among them."""
+    if named:
+        return find_images(named)
     folder = Path(os.path.abspath(folder_of(source) or Path(source).parent))
     nearby = [place / name for place in (folder, *folder.parents[:2]) for name in _IMAGE_FOLDERS]
     for candidate in (*nearby[:2], *([folder] if folder_of(source) else []), *nearby[2:]):
@@ -142,8 +146,7 @@ def _table(source: str, objects: Mapping[str, Sequence[Shape]]) -> Labels:
         headings.append("score")
     headings += [flag for flag in ("difficult", "crowd") if any(row[flag] == "1" for row in boxed)]
     columns = {heading: [row.get(heading, "") for row in rows] for heading in headings}
-    parts = [part_of(name) or "" for name in columns["id"]]
-    if all(parts) and len(set(parts)) > 1:
+    if parts := folder_parts(columns["id"]):
         columns["part"] = parts
     return Labels(source, columns, list(range(2, len(rows) + 2)))
 
@@ -161,8 +164,7 @@ def _boxes(source: str, found: Mapping[str, Annotation], paths: Mapping[str, Pat
             objects[name] = [placed.shape(shape) for shape in objects[name]]
             if not found[name].relative:
                 moved.append(name)
-    if moved:
-        note(f"{source}: fitted the boxes of {some(moved)}, which were drawn at another size or before EXIF rotation")
+    note_fitted(source, moved)
     return _table(source, objects)
 
 
@@ -220,7 +222,7 @@ def read_annotations(name: str, images: Mapping[str, Path], wanted: Collection[s
     wanted = images if wanted is None else wanted
     source = _scans_or_table(name)
     if isinstance(source, Labels):
-        return _with_our_ids(source, list(images), wanted)
+        return fitted_table(_with_our_ids(source, list(images), wanted), images)
     _, found = _first_that_fits(name, source, images)
     return _boxes(name, {image: found[image] for image in wanted if image in found}, images)
 
@@ -233,11 +235,11 @@ def read_boxes(name: str, images: str | None = None, predicted: Sequence[str] | 
     """
     source = _scans_or_table(name)
     if isinstance(source, Labels):
-        return source
+        return fitted_table(source, _images_of(name, images)) if size_columns(source) else source
     only_empty_texts = all(scan.format == "yolo" and not any(own.shapes for own in scan.annotations) for scan in source)
     if os.path.isdir(name) and (not source or (only_empty_texts and os.path.samefile(name, images or name))):
         return read_labels(name)
-    paths = find_images(images) if images else _images_near(name)
+    paths = _images_of(name, images)
     if images or predicted is None:
         _, found = _first_that_fits(name, source, paths)
         if absent := [image for image in paths if image not in found]:

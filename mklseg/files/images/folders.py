@@ -1,18 +1,12 @@
 """What the folders above images say: each one's class, and whether it is for training, validation or testing."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from mklseg.rows.parts import part_named, settled_parts
 from mklseg.support.errors import DataError, some
 from mklseg.support.messages import note
 
-_PARTS = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "validate", "dev"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
-    **dict.fromkeys(("eval", "evaluation"), "eval"),  # the test part, unless there is one
-}
 _PLAIN_NAMES = ("images", "image", "imgs", "img", "jpegimages")  # a folder of this name is no class
 
 
@@ -25,16 +19,9 @@ class FolderLabels:
     parts: list[str] | None
 
 
-def _part_of(folder: str) -> str | None:
-    """The part that a name such as `Train`, `val2017` or `seg_test` stands for."""
-    words = [word.removesuffix("set") for word in re.findall("[a-z]+", folder.lower())]
-    parts = {_PARTS[word] for word in words if word in _PARTS}
-    return parts.pop() if len(parts) == 1 else None
-
-
 def _unwrapped(trails: list[list[str]]) -> list[list[str]]:
     """Each image's folders, without those that only wrap all the others."""
-    while all(len(trail) > 1 and trail[0] == trails[0][0] for trail in trails) and not _part_of(trails[0][0]):
+    while all(len(trail) > 1 and trail[0] == trails[0][0] for trail in trails) and not part_named(trails[0][0]):
         trails = [trail[1:] for trail in trails]
     return trails
 
@@ -44,7 +31,7 @@ def _part_level(trails: list[list[str]]) -> int | None:
     for level in (0, 1):
         if all(len(trail) > level for trail in trails):
             names = {trail[level] for trail in trails}
-            parts = {_part_of(name) for name in names}
+            parts = {part_named(name) for name in names}
             if None not in parts and len(parts) == len(names):
                 return level
     return None
@@ -53,7 +40,7 @@ def _part_level(trails: list[list[str]]) -> int | None:
 def _refuse_mixture(trails: list[list[str]]) -> None:
     """Parts beside other folders would otherwise be taken for classes."""
     above_classes = {trail[0] for trail in trails if len(trail) > 1}
-    parts = set(map(_part_of, above_classes)) - {None}
+    parts = set(map(part_named, above_classes)) - {None}
     if "train" in parts and len(parts) > 1:
         names = sorted({trail[0] if trail else "." for trail in trails})
         raise DataError(
@@ -82,9 +69,7 @@ def folder_labels(ids: Sequence[str]) -> FolderLabels:
         _refuse_mixture(trails)
         parts = [""] * len(ids)
     else:
-        parts = [_part_of(trail[level]) or "" for trail in trails]
-        evaluation = "val" if "test" in parts else "test"
-        parts = [evaluation if part == "eval" else part for part in parts]
+        parts = settled_parts([part_named(trail[level]) or "" for trail in trails])
         trails = [_below_part(trail, level) for trail in trails]
     if not any(trails):
         return FolderLabels(list(ids), None, None if level is None else parts)

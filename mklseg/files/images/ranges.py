@@ -11,6 +11,8 @@ from mklseg.files.images.rendering import Range
 _FULL_SCALES = (1, 255, 4095, 65535)  # of fractions, and of 8, 12 and 16 bits
 _SAMPLE = 2**15  # neighbourhoods that stand for one band of one image
 _FEW_LEVELS = 16
+_FAR_BELOW = 2  # spans of the other values; CT scanners pad with −2000
+_FAR_ABOVE = 2**16  # much more, since an evenly bright object is data
 # Values that mark gaps by custom, declared or not. Measured data seldom meet them, and lose nothing without them.
 _FILLERS = (0, -999, -9999, 9999, -32768, -32767, 32767, 65535, -99999, 99999, -999999, -(2**31), 2**31 - 1, 2**32 - 1)
 
@@ -36,6 +38,22 @@ def _neighbourhoods(band: np.ndarray) -> np.ndarray:
     return np.stack(squares, 2).reshape(-1, 9).astype(float)
 
 
+def _far_markers(values: np.ndarray) -> list[float]:
+    """The least and the greatest value, if they lie so far from all the others that they can only mark gaps."""
+    least = values.min()
+    greatest = values.max()
+    others = values[(values > least) & (values < greatest)]
+    span = np.ptp(others) if others.size else 0
+    if not span:
+        return []
+    markers = []
+    if least < 0 and others.min() - least > _FAR_BELOW * span:
+        markers.append(least)
+    if greatest - others.max() > _FAR_ABOVE * span:
+        markers.append(greatest)
+    return markers
+
+
 def _is_data(values: np.ndarray, no_data: float | None) -> np.ndarray:
     valid = (np.abs(values) < 1e30) & ~np.isin(values, _FILLERS)
     if no_data is not None:
@@ -43,6 +61,8 @@ def _is_data(values: np.ndarray, no_data: float | None) -> np.ndarray:
     negatives = values[valid & (values < 0)]
     if negatives.size and negatives.min() == negatives.max() and negatives.size < valid.sum():
         valid &= values > 0  # one negative value among positive ones is a marker too
+    if valid.any():
+        valid &= ~np.isin(values, _far_markers(values[valid]))
     return valid
 
 

@@ -18,6 +18,18 @@ def without_mark(stem: str) -> str:
     return next((stem.removesuffix(mark) for mark in MASK_MARKS if stem.endswith(mark)), stem)
 
 
+def mask_folder(source: Path) -> Path:
+    """The folder of class masks in a data set laid out as VOC's, or else the folder itself."""
+    inner = source / "SegmentationClass"
+    return inner if inner.is_dir() else source
+
+
+def label_map(source: Path) -> str | None:
+    """The list of classes that CVAT and `export` write beside VOC's folders, if there is one."""
+    path = source / "labelmap.txt"
+    return str(path) if mask_folder(source) != source and path.is_file() else None
+
+
 def find_companion(folder: Path, name: str, suffixes: Sequence[str]) -> Path | None:
     """The file for the id `name`: `a.png` for `a.jpg`, or else `a.jpg.png`, `a_mask.png` and the like."""
     stem = without_extension(name)

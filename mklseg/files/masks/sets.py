@@ -16,7 +16,7 @@ from mklseg.files.masks.class_lists import read_classes
 from mklseg.files.masks.classes import BLACK_AND_WHITE, Classes
 from mklseg.files.masks.colours import colour_name
 from mklseg.files.masks.decoding import mask_of_array, read_mask
-from mklseg.files.masks.finding import MASK_SUFFIXES, find_companion
+from mklseg.files.masks.finding import MASK_SUFFIXES, find_companion, label_map, mask_folder
 from mklseg.files.masks.instances import may_number_objects, object_numbers, object_pixels, show_single_pieces
 from mklseg.files.masks.mask import Kind, Legend, Mask, Value
 from mklseg.files.masks.meaning import NO_CLASS, Meanings, Survey, as_objects, classes_listed, classes_shown, meanings
@@ -25,7 +25,6 @@ from mklseg.support.errors import DataError, about, some
 from mklseg.support.messages import note
 from mklseg.support.threads import each
 
-_VOC_FOLDER = "SegmentationClass"
 _MOST_STRAYS = 512  # of a noisy mask's values that are kept, which is more than any class list explains
 _SAMPLED = 8  # masks whose pieces are counted, to tell objects from classes
 
@@ -77,6 +76,7 @@ class MaskSet:
     name: str
     sources: Mapping[str, Source]
     known_instances: bool = False  # the user says that each value is one object
+    class_file: str | None = None  # the list that came with the masks
 
     @classmethod
     def of_files(cls, name: str, paths: Mapping[str, Path]) -> "MaskSet":
@@ -168,6 +168,7 @@ class MaskSet:
         In `scribbles`, 0 and black are unlabelled, unless every mask marks that by a void of its own.
         """
         scribbles = scribbles and not self._survey.has_void_everywhere
+        class_file = class_file or self.class_file
         if class_file:
             return classes_listed(self._survey, read_classes(class_file), scribbles)
         self._refuse_noise()
@@ -214,10 +215,8 @@ def _mask_files(source: Path, images: Images) -> dict[str, Path]:
         if len(images) > 1:
             raise DataError(f"{source}: is neither a folder of masks nor annotations in a format that we know")
         return dict.fromkeys(images, source)
-    for folder in (source, source / _VOC_FOLDER):
-        found = {image: find_companion(folder, image, MASK_SUFFIXES) for image in images}
-        if any(found.values()):
-            break
+    folder = mask_folder(source)
+    found = {image: find_companion(folder, image, MASK_SUFFIXES) for image in images}
     paths = {image: path for image, path in found.items() if path}
     if isinstance(images, Mapping):  # where the masks lie among the images, an image is not its own mask
         paths = {image: path for image, path in paths.items() if not path.samefile(images[image])}
@@ -239,7 +238,7 @@ def open_masks(source: str, images: Images, required: bool = True) -> MaskSet:
     if absent and (required or not sources):
         expected = f"{without_extension(absent[0])}.png and the like, and for polygons"
         raise DataError(f"{source}: has no mask for {some(absent)}; we looked for {expected}")
-    return MaskSet(source, sources)
+    return MaskSet(source, sources, class_file=label_map(Path(source)))
 
 
 def read_object(path: Path, size: Size | None = None) -> np.ndarray:

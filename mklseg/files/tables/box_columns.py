@@ -35,7 +35,8 @@ def _numbers(columns: Columns, name: str, lines: Sequence[int]) -> np.ndarray:
     return np.array(values)
 
 
-def _cells(values: np.ndarray) -> list[str]:
+def corner_cells(values: np.ndarray) -> list[str]:
+    """Coordinates as cells, which are empty where there is no box."""
     return ["" if np.isnan(value) else f"{value:.10g}" for value in values]
 
 
@@ -54,6 +55,6 @@ def with_corners(columns: Columns, lines: Sequence[int]) -> Columns:
             x, y, width, height = (_numbers(columns, names[heading], lines) for heading in position + size)
             left = x - share * width
             top = y - share * height
-            corners = map(_cells, (left, top, left + width, top + height))
+            corners = map(corner_cells, (left, top, left + width, top + height))
             return columns | dict(zip(CORNERS, corners, strict=True))
     return columns

@@ -11,6 +11,11 @@ LABEL = (
     *("label", "class", "category", "labels", "classes", "categories", "tags", "target"),
     *("classname", "labelname", "categoryname", "classid", "labelid", "categoryid"),
 )
+# Whole numbers under these headings, if none repeats, only count the rows.
+COUNTER = (
+    *("sample", "name", "no", "nr", "number", "row", "idx", "serial", "sno", "srno", "#"),
+    *(unit + ending for unit in ("sample", "row", "serial", "image") for ending in ("no", "nr", "number", "index")),
+)
 PART = ("part", "split", "set", "subset", "partition", "usage")
 
 # Wider units come first. The second kind of word is also an everyday class or feature, so it needs its `id`.

@@ -11,13 +11,9 @@ from mklseg.files.tables.roles import Roles, ids_in
 from mklseg.files.text import MISSING, number
 from mklseg.rows.groups import is_copies, linked_groups
 from mklseg.rows.ids import clean_id
+from mklseg.rows.parts import PARTS, settled_parts
 from mklseg.support.errors import DataError, some
 
-PARTS = {
-    **dict.fromkeys(("train", "training", "trainval"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
 _PATHS = ("better", "worse", "path", "mask")  # columns in which a blank may be part of a name
 _NOT_CLASSES = ("group", "seen", "difficult", "crowd", "ignore")
 _NOT_LABELS = ("id", "part", *_PATHS, *_NOT_CLASSES)
@@ -64,7 +60,7 @@ def _with_parts(columns: Columns, lines: Sequence[int]) -> Columns:
                 row = known.index(False)
                 raise DataError(f"line {lines[row]}: {name} is {columns[name][row]!r}, but must be train, val or test")
             kept = {key: column for key, column in columns.items() if key != name}
-            return kept | {"part": [PARTS[cell] for cell in cells]}
+            return kept | {"part": settled_parts([PARTS[cell] for cell in cells])}
         if name == "part" and cells:
             break
     return columns

@@ -15,12 +15,13 @@ from mklseg.files.shards import check_whole
 from mklseg.files.streams import reading, shown
 from mklseg.files.tables import headings, libsvm, tags
 from mklseg.files.tables.box_columns import CORNERS
-from mklseg.files.tables.label_columns import PARTS, group_names, label_columns, with_label_headings
+from mklseg.files.tables.label_columns import group_names, label_columns, with_label_headings
 from mklseg.files.tables.reader import FROM_ZERO, Table, parse_table
 from mklseg.files.tables.roles import find_roles
 from mklseg.rows.groups import NO_COLUMN, USUAL, Grouping, is_copies, linked_groups
 from mklseg.rows.ids import are_row_numbers, clean_id, row_numbers
 from mklseg.rows.join import join
+from mklseg.rows.parts import PARTS
 from mklseg.support.errors import DataError, about, some
 
 _YES = ("yes", "y", "true")
@@ -194,8 +195,8 @@ class Labels:
         """Each row's place among `ids`, which come from the file `source` and are row numbers if `numbered`."""
         with about(self.name):
             if self.positional:
-                if not (numbered or are_row_numbers(ids)):
-                    raise DataError(f"has no `id` column, but the rows of {source} have ids; add a header line")
+                if not (numbered or are_row_numbers(ids) or are_row_numbers(["0", *ids])):  # R counts from 1
+                    raise DataError(f"has no `id` column, but the rows of {source} have ids; add one, with a header")
                 if len(self) != len(ids):
                     raise DataError(f"has {len(self)} rows and no ids, but {source} has {len(ids)} rows")
                 return np.arange(len(ids))

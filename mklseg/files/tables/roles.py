@@ -56,6 +56,12 @@ def _indexes(table: Table) -> list[int]:
     return [k for k in found if len(set(table.columns[k])) > 1 or table.columns[k][0]]
 
 
+def _counters(table: Table) -> list[int]:
+    """The columns such as `No.` that number the rows. In a table that is sorted by class, they would give it away."""
+    named = {k: table.columns[k] for k in headings.places(table.headings, headings.COUNTER)}
+    return [k for k, cells in named.items() if all(map(str.isdecimal, cells)) and len(set(cells)) == len(cells)]
+
+
 def find_roles(table: Table, layout: Layout = DETECT) -> Roles:
     """The ids are the column with a usual heading, or else that of file names, one like `scan_id`, or the index."""
     ids = headings.places(table.headings, headings.ID)
@@ -67,7 +73,7 @@ def find_roles(table: Table, layout: Layout = DETECT) -> Roles:
     if table.has_header or len(table.headings) > 1:
         ids += [k for k, cells in enumerate(table.columns) if _are_file_names(cells)]
     other_ids = [k for k, heading in enumerate(table.headings) if headings.is_other_id(heading)]
-    indexes = _indexes(table)
+    indexes = _indexes(table) + _counters(table)
     ids += [k for k in other_ids + indexes if k not in labels and len(set(table.columns[k])) == len(table.rows)]
 
     dropped = {place_of(column, table) for column in layout.drop}

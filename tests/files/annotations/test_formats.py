@@ -254,3 +254,25 @@ def test_voc_caltech_and_uiuc_annotations(run, data):
         ]
         theirs = [row.split("\t") for row in (cars / listed).read_text().splitlines()[1:]]
         assert {(r[0], *np.float32(r[2:])) for r in ours} == {(r[0], *np.float32(r[2:])) for r in theirs}
+
+
+@pytest.mark.parametrize(
+    "row", ["width,height\na.png,cat,20,10,60,50,160,100", "width,height\na.png,cat,10,5,30,25,20,20"]
+)
+def test_a_table_may_state_its_images_size_or_its_boxes(row):
+    image()
+    assert rows(write("t.csv", "filename,class,xmin,ymin,xmax,ymax," + row))[0][:6] == BOX
+
+
+def test_label_studio_renames_its_uploads():
+    image("my cat (1).png")
+    tasks = studio({"x": 12.5, "y": 10, "width": 25, "height": 40, "rectanglelabels": ["cat"]})
+    tasks[0]["data"]["image"] = "/data/upload/3/0a1b2c3d-my_cat_1.png"
+    assert rows(write("tasks.json", tasks)) == [["my cat (1).png", *BOX[1:]]]
+
+
+def test_parts_are_named_as_for_classes():
+    for part in ("train2017", "val2017"):
+        image(f"{part}/a.png")
+        write(f"xml/{part}/a.xml", voc())
+    assert read_boxes("xml", "photos").parts == ["train", "val"]

@@ -31,7 +31,8 @@ SPOILERS = {
     "hot pixels": (np.s_[::9, ::11], 60000),
     "a hot column": (np.s_[:, 20], 50000),
     "dead pixels": (np.s_[::9, ::11], 3),
-    **{f"a border of {value}": (np.s_[:30], value) for value in (0, -1, -9999, 65535, -3.4e38, np.nan, np.inf)},
+    **{f"a border of {value}": (np.s_[:30], value) for value in (0, -1, -9999, 65535, 1e20, -3.4e38, np.nan)},
+    "an infinite border": (np.s_[:30], np.inf),
 }
 
 
@@ -79,3 +80,11 @@ def test_a_weak_band_gets_its_own_range():
 def test_a_rendering_survives_json():
     rendering = rendering_for([np.dstack(frames(5, 700))], every_band=True)
     assert stored_rendering(json.loads(json.dumps(rendering.meta()))) == rendering
+
+
+def test_padding_far_below_signed_values_does_not_move_it():
+    images = frames(-50, 150, dtype=np.int16)
+    for image in images:
+        image[:10] = -2000
+    low, high = range_of(images)
+    assert -100 <= low <= -45 and 145 <= high <= 200

@@ -206,3 +206,10 @@ def test_what_is_wrong_is_named():
     Path("map.txt").write_text("a:0,0,0::\nb:1,2::\nc:3,4,5::\n")
     with pytest.raises(DataError, match="line 2"):
         read_classes("map.txt")
+
+
+def test_a_voc_data_set_brings_its_own_names():
+    Path("set/SegmentationClass").mkdir(parents=True)
+    Path("set/labelmap.txt").write_text("background:0,0,0::\nleaf:10,200,30::\n")
+    Image.fromarray(np.uint8([[[0, 0, 0], [10, 200, 30]]])).save("set/SegmentationClass/a.png")
+    assert list(open_masks("set", ["a.jpg"]).classes().names) == ["background", "leaf"]

@@ -13,8 +13,8 @@ import numpy as np
 from mklseg.files.annotations.documents import Document
 from mklseg.files.annotations.shapes import Annotation, Dataset, Files, Shape, Size, coordinates
 from mklseg.files.masks.class_lists import names_by_number, parsed_structure
-from mklseg.files.tables.label_columns import PARTS
 from mklseg.rows.ids import without_extension
+from mklseg.rows.parts import PARTS
 from mklseg.support.errors import DataError, about
 
 _LINE = re.compile(r"\d+(\.0*)?(\s+[-+]?[\d.,]+(e[-+]?\d+)?){4,}\s*\S*", re.IGNORECASE)
