@@ -55,7 +55,7 @@ class Split:
     test: Labels
 
 
-def _are_measurements(cells: list[str]) -> bool:
+def are_measurements(cells: list[str]) -> bool:
     """Whether these labels are numbers that seldom repeat, and so no classes to balance."""
     sizes = Counter(cells)
     return len(sizes) > len(cells) / 4 and min(sizes.values()) == 1 and None not in map(number, sizes)
@@ -69,7 +69,7 @@ def _classes_by_id(labels: Labels) -> tuple[dict[str, list[str]], bool]:
     if not has_boxes and tags.likely_list(cells):
         return labels.label_sets(), True
     classes: dict[str, list[str]] = {name: [] for name in labels.ids}
-    if not _are_measurements(cells):
+    if not are_measurements(cells):
         for name, cell in sorted(set(pairs)):
             if cell:
                 classes[name].append(cell)

@@ -14,7 +14,7 @@ from mklseg.files.photographs import photographs
 from mklseg.files.streams import write_text
 from mklseg.files.text import format_table
 
-_CLASSES = ("astronaut", "brick", "chelsea", "china", "coffee", "coins", "grass", "gravel")
+_CLASSES = ("astronaut", "camera", "chelsea", "china", "coffee", "flower", "motorcycle_left", "rocket")
 _STRANGER = "text"
 _ROWS = 4
 _COLUMNS = 5

@@ -7,8 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from mklseg.jobs.experiment import workspace
-from mklseg.jobs.experiment.rows import RowLearner
+from mklseg.jobs.experiment import rows, workspace
 
 LINE = "experiment photos -c c.toml --folds 2 --methods default -o out"
 
@@ -65,7 +64,7 @@ def test_only_what_changed_is_redone(run, album, noise, monkeypatch):
 
 
 def test_it_resumes_where_it_was_stopped(run, album, monkeypatch):
-    test = RowLearner.test
+    test = rows.RowLearner.test
 
     def stopping(self, method, split, *files):
         if split.name == "02":
@@ -73,7 +72,7 @@ def test_it_resumes_where_it_was_stopped(run, album, monkeypatch):
         return test(self, method, split, *files)
 
     with monkeypatch.context() as patch:
-        patch.setattr(RowLearner, "test", stopping)
+        patch.setattr(rows.RowLearner, "test", stopping)
         run(LINE, code=1)
     assert run(LINE, "--step", "prepare") == "split/2\nreport/1\n"
     text = run(LINE)
@@ -95,6 +94,7 @@ def test_edited_results_stay_and_labels_may_lie_in_the_folder(run, album):
     before = Path("out/all.tsv").read_text()
     run(LINE, "--labels", "out/all.tsv")
     Path("out/suspects.tsv").write_text("my notes")
+    assert "is an input" in run(LINE, "--only", "out/splits/01/train.tsv", code=2)
     assert "suspects.tsv" in run(LINE, "--seed", "1", code=1)
     assert Path("out/all.tsv").read_text() == before and Path("out/suspects.tsv").read_text() == "my notes"
 
@@ -119,8 +119,8 @@ def test_rare_classes_count_as_much_as_common_ones(run, album):
 
 def test_groups_and_copies_stay_on_one_side(run, album):
     shutil.copy("photos/brick/0.png", "photos/brick/again.png")
-    rows = [(name, label, f"p{row % 4}") for row, (name, label) in enumerate(album)]
-    run.write("l.tsv", "id label patient", [*rows, ("brick/again.png", "brick", "p9")])
+    lines = [(name, label, f"p{row % 4}") for row, (name, label) in enumerate(album)]
+    run.write("l.tsv", "id label patient", [*lines, ("brick/again.png", "brick", "p9")])
     run("experiment photos --labels l.tsv -c c.toml --methods average -o out")
     tests = [listed(path) for path in Path("out/splits").glob("*/test.tsv")]
     assert len(tests) == 4
@@ -130,8 +130,8 @@ def test_groups_and_copies_stay_on_one_side(run, album):
 
 
 def test_the_users_own_parts_are_the_split_and_the_model_learns_from_all(run, album):
-    rows = [(name, label, ("train", "test")[row % 2]) for row, (name, label) in enumerate(album)]
-    run.write("l.tsv", "id label split", rows)
+    lines = [(name, label, ("train", "test")[row % 2]) for row, (name, label) in enumerate(album)]
+    run.write("l.tsv", "id label split", lines)
     run("experiment photos --labels l.tsv -c c.toml --methods default -o out")
     assert listed("out/splits/01/test.tsv") == listed("test.tsv") and summary()["splits"] == 1
     assert run.json("inspect out/model.npz")["training_rows"] == 24
@@ -172,6 +172,32 @@ def test_methods_of_ones_own_and_mistakes_in_them(run, album):
     assert "'average'" in run(LINE, "--methods", "avrage", code=2)
     assert "unknown channel 'c'" in run(LINE, "--methods", "single@c", code=2)
     assert "--options" in run(LINE, "--options", "--penalty l9", code=2)
+
+
+def test_labels_of_several_words_stay_whole_in_every_split(run, album):
+    run.write("l.tsv", "id label", [*((name, f"the {label}") for name, label in album), ("brick/0.png", "the grass")])
+    run(LINE, "--labels", "l.tsv")
+    assert sorted(summary()["per_class"]) == ["the brick", "the coffee", "the grass"]
+
+
+def test_a_large_set_needs_no_kernel_of_all_pairs(run, album, monkeypatch):
+    monkeypatch.setattr(rows, "_MOST_EXACT", 10)
+    monkeypatch.setattr(rows, "_LANDMARKS", 9)
+    run("experiment photos -c c.toml --folds 2 -o out")
+    assert not Path("out/kernels.npz").exists() and run.json("inspect out/model.npz")["settings"]["landmarks"] == 9
+
+
+def test_each_split_can_learn_its_own_vocabulary(run, album):
+    Path("c.toml").write_text('[channels.a]\ndescriptor = "colour-patches"\nencoding = "vlad"\nwords = 4\n')
+    run(LINE, "--fit-vocabularies")
+    assert run.json("inspect out/01/features.npz")["fitted_on"] == 12 and summary()["seen"] == 0
+
+
+def test_masks_are_checked_before_any_training(run, shapes, noise):
+    line = "experiment scenes --masks masks --only test.tsv -c fast --folds 2 -o out --step prepare"
+    assert run(line) == "split/1 split/2\nreport/1\n"
+    noise(30, 30).convert("1").save("masks/20.png")
+    assert "masks/20.png: is 30×30" in run(line, code=1)
 
 
 def test_boxes_are_told_by_their_columns(run, shapes):

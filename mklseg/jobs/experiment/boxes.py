@@ -25,8 +25,7 @@ class BoxLearner(Learner):
     usage = "mklseg detect run NEW-IMAGES/ --model {model}"
 
     def _config(self, method: Method) -> str:
-        config = str(method.options.get("config", self.describing.config))
-        return train.USUAL_CONFIG if config == "default" else config
+        return self.own_config(method, train.USUAL_CONFIG)
 
     def check(self, method: Method) -> None:
         settings.check_keys(method.options, _OPTIONS)

@@ -13,6 +13,7 @@ from mklseg.files.tables import headings, tags
 from mklseg.files.tables.box_columns import CORNERS
 from mklseg.files.tables.labels import Labels, labels_of_images, read_list
 from mklseg.files.text import number
+from mklseg.jobs.split import are_measurements
 from mklseg.jobs.targets import target_of
 from mklseg.rows.groups import Grouping
 from mklseg.support.errors import DataError, OptionError, some
@@ -25,7 +26,6 @@ ROW_TASKS = ("classify", "multilabel", "regress")
 BOXES = "detect"
 MASKS = "segment"
 
-_ROLES = ("id", "part", "group")
 _ANSWERS = {
     "classify": ("label",),
     "multilabel": ("label",),
@@ -33,7 +33,6 @@ _ANSWERS = {
     BOXES: ("label", *CORNERS, "difficult", "crowd"),
     MASKS: (),
 }
-_MOST_NUMBERED = 0.25  # whole numbers are classes while there are fewer distinct ones than this share of the rows
 
 
 @dataclass(frozen=True)
@@ -59,6 +58,11 @@ class Inputs:
             raise OptionError("--masks are the labels; drop --labels, --target and --task, or choose with --only")
         if self.classes and not self.masks:
             raise OptionError("--classes names the colours of masks; give --masks too")
+
+    @property
+    def roles(self) -> list[str]:
+        """The columns that say which row this is, and on which side of a split it may lie."""
+        return ["id", "part", "group", *([self.grouping.column.casefold()] if self.grouping.column else [])]
 
 
 @dataclass(frozen=True)
@@ -88,7 +92,8 @@ def rows_of(labels: Labels, ids: Collection[str]) -> Labels:
     return labels.take([row for row, name in enumerate(labels.ids) if name in ids])
 
 
-def _without(labels: Labels, column: str) -> Labels:
+def without(labels: Labels, column: str) -> Labels:
+    """The labels without a column."""
     return replace(labels, columns={name: cells for name, cells in labels.columns.items() if name != column})
 
 
@@ -115,7 +120,8 @@ def _listed(inputs: Inputs, ids: list[str]) -> Labels:
         return labels
     places = {name: row for row, name in enumerate(only.ids)}
     given = only.take([places[name] for name in labels.ids])
-    return replace(labels, columns=labels.columns | _without(given, "label").columns)
+    roles = {name: cells for name, cells in given.columns.items() if name in inputs.roles}
+    return replace(labels, columns=labels.columns | roles)
 
 
 def _masked(inputs: Inputs, ids: list[str]) -> Labels:
@@ -130,14 +136,14 @@ def _masked(inputs: Inputs, ids: list[str]) -> Labels:
         by_folder = labels_of_images(inputs.images, masked)
     except DataError:  # the folders need not be classes here
         return Labels.of(inputs.images, masked)
-    return _without(by_folder, "label") if len(by_folder) == len(masked) else Labels.of(inputs.images, masked)
+    return without(by_folder, "label") if len(by_folder) == len(masked) else Labels.of(inputs.images, masked)
 
 
 def _target_column(labels: Labels, inputs: Inputs) -> str:
     if inputs.target:
         return inputs.target
     usual = ("value", "label") if inputs.task == "regress" else ("label", "value")
-    taken = (*_ROLES, (inputs.grouping.column or "").casefold())
+    taken = inputs.roles
     others = [name for name in labels.columns if name not in taken and headings.folded(name) not in headings.GROUP]
     for name in usual:
         if name in others:
@@ -153,23 +159,32 @@ def _task_of(labels: Labels, column: str) -> str:
     numbers = [number(cell) for cell in set(cells) if cell]
     if numbers and None not in numbers:
         has_fractions = any(value % 1 for value in numbers if value)
-        seldom_repeat = len(numbers) > max(_MOST_NUMBERED * len(cells), 2) and 1 in map(cells.count, set(cells))
-        if column == "value" or has_fractions or seldom_repeat:
+        if column.casefold() == "value" or has_fractions or are_measurements([cell for cell in cells if cell]):
             return "regress"
     ids_repeat = len(set(zip(labels.ids, cells, strict=True))) > len(set(labels.ids))
     return "multilabel" if ids_repeat or tags.likely_list(cells) else "classify"
+
+
+def _as_lists(labels: Labels, column: str) -> Labels:
+    """A row an image, with a bar after each label, so that any choice of the rows is read in the same way."""
+    sets = labels.label_sets(column)
+    rows = labels.as_list()
+    cells = ["".join(label + tags.LIST_MARK for label in sets[name]) for name in rows.ids]
+    return replace(rows, columns=rows.columns | {"label": cells})
 
 
 def _as_row_task(labels: Labels, inputs: Inputs) -> tuple[str, Labels]:
     """The task, and the labels with their target under its usual heading, once it is sure that it can be learned."""
     column = _target_column(labels, inputs)
     task = inputs.task or (_task_of(labels, column) if inputs.labels else "classify")
-    _, target = target_of(_without(labels, "part"), task, column)
+    _, target = target_of(without(labels, "part"), task, column)
     if not target.varies:
         raise DataError(f"{labels.name}: every image has the same {column}, so there is nothing to learn")
     cells = labels.cells(column)
     if labels.columns.get("group") == cells:  # a column such as `subject` may be the very thing to predict
-        labels = _without(labels, "group")
+        labels = without(labels, "group")
+    if task == "multilabel":
+        return task, _as_lists(labels, column)
     (heading,) = _ANSWERS[task]
     return task, replace(labels, columns=labels.columns | {heading: cells})
 
@@ -183,7 +198,7 @@ def read_dataset(inputs: Inputs, config: str) -> Dataset:
         task = BOXES
     else:
         task, labels = _as_row_task(labels, inputs)
-    kept = (*_ROLES, *_ANSWERS[task], (inputs.grouping.column or "").casefold())
+    kept = ("id", *_ANSWERS[task], *inputs.roles)
     labels = replace(labels, columns={name: labels.columns[name] for name in kept if name in labels.columns})
 
     rendering = rendering_in_force(config, inputs.rendering)

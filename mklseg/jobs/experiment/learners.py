@@ -19,6 +19,7 @@ from mklseg.jobs.experiment.workspace import Part, Workspace, key_of
 from mklseg.reports.evaluation import Evaluation
 from mklseg.support.hashes import digest
 
+_HAND_MADE = ("default", "fast")
 _LEARNERS = {
     **dict.fromkeys(ROW_TASKS, ("rows", "RowLearner")),
     BOXES: ("boxes", "BoxLearner"),
@@ -61,6 +62,11 @@ class Learner(ABC):
         self.describing = describing
         self.workspace = workspace
         self.image_set = dataset.image_set
+
+    def own_config(self, method: Method, hand_made: str) -> str:
+        """The method's config, or else the experiment's. Those for whole images stand for the `hand_made` one."""
+        config = self.describing.config
+        return str(method.options.get("config", hand_made if config in _HAND_MADE else config))
 
     @abstractmethod
     def check(self, method: Method) -> None:

@@ -36,8 +36,7 @@ class MaskLearner(Learner):
     keeps_predictions = False
 
     def _config(self, method: Method) -> str:
-        config = str(method.options.get("config", self.describing.config))
-        return USUAL_CONFIG if config == "default" else config
+        return self.own_config(method, USUAL_CONFIG)
 
     def check(self, method: Method) -> None:
         settings.check_keys(method.options, ["config", "method"])

@@ -4,10 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from mklseg.files.tables.labels import Labels
-from mklseg.jobs.experiment.data import Dataset, rows_of
+from mklseg.jobs.experiment.data import Dataset, rows_of, without
 from mklseg.jobs.split import Plan, Split, draw_splits
 from mklseg.rows.splitting import Size
 from mklseg.support.errors import DataError, OptionError, some
@@ -110,11 +108,6 @@ def _splits(labels: Labels, plan: Plan, small: Collection[str]) -> list[Split]:
     return [_with_small_classes(split, labels, small, plan.train) for split in splits] if small else splits
 
 
-def without_parts(labels: Labels) -> Labels:
-    """The labels as one set."""
-    return replace(labels, columns={name: cells for name, cells in labels.columns.items() if name != "part"})
-
-
 def _unvalidated(classes: dict[str, list[str]], rounds: list[Round]) -> list[str]:
     def among(ids: Collection[str]) -> set[str]:
         return {label for name in set(ids) for label in classes[name]}
@@ -135,13 +128,12 @@ def _words(plan: Plan, splits: int, own_parts: bool) -> str:
 
 def design(dataset: Dataset, labels: Labels, protocol: Protocol) -> Design:
     """Draw the rounds from the dataset's `labels`, in which copies share a group."""
-    parts = np.unique(labels.parts or [])
-    own_parts = len(parts) > 1 and not protocol.ignore_parts
+    own_parts = len(set(labels.parts or ())) > 1 and not protocol.ignore_parts
     if own_parts and protocol.folds:
         labels = labels.for_training()
         own_parts = False
     if not own_parts:
-        labels = without_parts(labels)
+        labels = without(labels, "part")
     small = _small_classes(labels, protocol) if dataset.task == "classify" and not own_parts else set()
     folds = None if own_parts or protocol.has_sizes else protocol.folds or _FOLDS
     repeats = protocol.repeats or (_REPEATS if protocol.has_sizes else 1)

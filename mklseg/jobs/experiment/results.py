@@ -8,13 +8,14 @@ from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
-from mklseg.files.models import read_model
+from mklseg.files.models import Lineage, read_model
 from mklseg.files.streams import write_text
 from mklseg.files.text import format_table
 from mklseg.jobs.evaluate.summary import overview_of
 from mklseg.jobs.experiment.data import BOXES, MASKS, Dataset
 from mklseg.jobs.experiment.protocol import Design
 from mklseg.jobs.report import write_report
+from mklseg.learning.model import Model
 from mklseg.learning.suspects import suspected_rows
 from mklseg.reports.evaluation import METRICS, Evaluation
 from mklseg.reports.pooling import pooled
@@ -31,6 +32,7 @@ SUSPECTS = "suspects.tsv"
 _REPORT = "report.html"
 _SUMMARY = "summary.json"
 _TEXT = "summary.txt"
+ALWAYS = (_SUMMARY, _TEXT, _REPORT)
 _LABELLED_BY = {
     "classify": "in {classes}",
     "multilabel": "with several labels each, of {classes}",
@@ -52,7 +54,7 @@ class Context:
 
 def files(dataset: Dataset) -> list[str]:
     """The names of what `write_results` writes."""
-    return [_SUMMARY, _TEXT, _REPORT, *([SUSPECTS] if dataset.task == "classify" else [])]
+    return [*ALWAYS, SUSPECTS] if dataset.task == "classify" else [*ALWAYS]
 
 
 def data_words(dataset: Dataset) -> str:
@@ -62,8 +64,7 @@ def data_words(dataset: Dataset) -> str:
     return f"{len(dataset.image_set.ids):,} images {_LABELLED_BY[dataset.task].format(classes=classes)}"
 
 
-def _suspects(model_file: Path) -> list[Suspect]:
-    model, lineage, _ = read_model(str(model_file))
+def _suspects(model: Model, lineage: Lineage) -> list[Suspect]:
     classes = model.decoder.classes
     return [
         Suspect(lineage.ids[found.row], classes[found.label], classes[found.suggestion], round(found.probability, 4))
@@ -100,8 +101,10 @@ def write_results(folder: Path, entries: Sequence[Entry], context: Context, outp
     }
     suspects = []
     if SUSPECTS in files(context.dataset):
-        suspects = _suspects(folder / MODEL)
+        model, lineage, _ = read_model(str(folder / MODEL))
+        suspects = _suspects(model, lineage)
         summary["suspects"] = len(suspects)
+        summary["labels_checked"] = len(model.out_of_fold.rows) if model.out_of_fold else 0
         headings = [column.name for column in fields(Suspect)]
         write_text(str(output / SUSPECTS), format_table(headings, map(astuple, suspects)))
     write_text(str(output / _SUMMARY), to_json(summary))
@@ -120,7 +123,8 @@ def closing_text(folder: Path, usage: str) -> str:
     if summary["unvalidated"]:
         lines.append(f"Too small to validate: {printable(some(summary['unvalidated'], 100))}")
     if summary.get("suspects"):
-        lines.append(f"Labels worth a second look: {summary['suspects']}, in {folder / SUSPECTS}")
+        share = f"{summary['suspects']:,} of the {summary['labels_checked']:,} checked"
+        lines.append(f"Labels worth a second look: {share}, in {folder / SUSPECTS}")
     lines += [f"Report: {folder / _REPORT}", ""]
     interval = interval_text(estimate.interval, metric)
     lines.append(f"{metric.title} {metric.text(estimate.headline)}" + (interval and f", 95% interval {interval}"))

@@ -29,6 +29,8 @@ from mklseg.support.errors import OptionError, unknown
 
 # Of a config's [train], what concerns the data rather than the method, and so holds for the baselines too.
 _SHARED = ("class_weight", "epsilon", "folds", "landmarks", "normalize", "seed")
+_MOST_EXACT = 12_000  # images; beyond that, matrices of all pairs take tens of gigabytes
+_LANDMARKS = 4000
 _TASKS = {"classify": ("classify", "ordinal"), "multilabel": ("multilabel",), "regress": ("regress",)}
 
 
@@ -115,7 +117,7 @@ class RowLearner(Learner):
 
     def needs(self, method: Method, split: Round | None) -> Sequence[Part]:
         channels = self._channels(split)
-        if self._training(method).needs_features:
+        if self._training(method).needs_features or len(self.image_set.ids) > _MOST_EXACT:
             return [channels.features]
         return [channels.kernels] if split else [channels.kernels, channels.features]
 
@@ -136,7 +138,9 @@ class RowLearner(Learner):
         source, *features = self._archives(method, split)
         flags = training.flags
         if split is None and training.options.loss.has_probabilities:
-            flags = flags | {"calibrate": True}
+            flags = {**flags, "calibrate": True}
+        if len(split.train.ids if split else self.image_set.ids) > _MOST_EXACT:
+            flags = {"landmarks": _LANDMARKS, **flags}
         files = replace(training.files, inputs=[source], labels=labels, features=features[0] if features else None)
         train_model(files, model, flags)
 

@@ -9,10 +9,10 @@ from mklseg.features.networks.memo import remembering
 from mklseg.files.streams import write_text
 from mklseg.files.tables.labels import Labels, read_labels
 from mklseg.jobs.experiment import results
-from mklseg.jobs.experiment.data import Inputs, read_dataset
+from mklseg.jobs.experiment.data import Inputs, read_dataset, without
 from mklseg.jobs.experiment.learners import Describing, learner_for
 from mklseg.jobs.experiment.methods import Method, chosen_methods, main_method
-from mklseg.jobs.experiment.protocol import Protocol, Round, design, without_parts
+from mklseg.jobs.experiment.protocol import Protocol, Round, design
 from mklseg.jobs.experiment.workspace import Part, Workspace, key_of
 from mklseg.jobs.inspect import inspect_file
 from mklseg.jobs.labels import with_copies
@@ -49,13 +49,15 @@ class Experiment:
 
     def __init__(self, request: Request) -> None:
         self._request = request
-        self._workspace = Workspace(request.folder)
-        self._dataset = read_dataset(request.inputs, request.describing.config)
+        inputs = request.inputs
+        files = [inputs.labels, inputs.only, inputs.classes, inputs.masks, request.describing.config]
+        self._workspace = Workspace(request.folder, files)
+        self._dataset = read_dataset(inputs, request.describing.config)
         self._learner = learner_for(self._dataset, request.describing, self._workspace)
         given = request.options(self._learner.trainer)
         self._methods = chosen_methods(request.methods, self._learner.catalogue, given, self._learner.check)
         self._main = main_method(self._methods)
-        self._workspace.check_free([results.MODEL, *results.files(self._dataset)])
+        self._workspace.check_free([results.MODEL, *results.ALWAYS])
 
         self._labels = self._grouped_labels()
         self._design = design(self._dataset, self._labels, request.protocol)
@@ -122,7 +124,7 @@ class Experiment:
         return Part(files, self._key(method, needs, split.train, split.test), make, [listed, *needs])
 
     def _model_part(self) -> Part:
-        labels = without_parts(self._labels)
+        labels = without(self._labels, "part")
 
         def make(staging: Path) -> None:
             note(f"training the final model on all {len(self._dataset.image_set.ids)} images")
@@ -155,10 +157,13 @@ class Experiment:
     def _everything(self) -> list[Part]:
         return [*(part for parts in self._trials for part in parts), *self._conclusion]
 
+    def _missing(self) -> set[Part]:
+        return set(self._workspace.missing(self._everything()))
+
     def pending(self) -> dict[str, list[int]]:
         """The tasks of each step that are still to do, counted from 1. Their files' names are checked now."""
-        missing = set(self._workspace.missing(self._everything()))
-        self._workspace.check_free(name for part in missing for name in part.files)
+        missing = self._missing()
+        self._workspace.check_free(sorted(name for part in missing for name in part.files))
         return {
             step: [number for number, parts in enumerate(tasks, 1) if missing.intersection(parts)]
             for step, tasks in self._tasks().items()
@@ -168,8 +173,9 @@ class Experiment:
         """Do one task, unless it is done or this experiment has no need of it."""
         if step not in STEPS:
             raise OptionError(f"--step: {unknown('step', step, STEPS)}")
-        if number in self.pending()[step]:
-            self._workspace.make(self._tasks()[step][number - 1])
+        for parts in self._tasks()[step][number - 1 : number]:
+            if self._missing().intersection(parts):
+                self._workspace.make(parts)
 
     def run(self) -> str:
         """Do all that is missing. Returns the text that gives the estimate, and says what to do next."""

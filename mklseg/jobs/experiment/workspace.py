@@ -54,10 +54,11 @@ class Part:
 class Workspace:
     """Makes parts in a folder. Several processes may do so at once, and any may be killed at any moment."""
 
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, inputs: Sequence[str | None] = ()) -> None:
         if folder == "-" or os.path.isfile(folder):
             raise OptionError(f"{folder}: an experiment writes several files; name a folder for them")
         self.folder = Path(folder)
+        self._inputs = [name for name in inputs if name]
         self._records = self.folder / _HIDDEN / "records"
         self._staging = self.folder / _HIDDEN / "staging"
         check_output(str(self._records / "any"))
@@ -90,7 +91,7 @@ class Workspace:
         return all(self._origin(name) == [_program(), part.key] for name in part.files)
 
     def check_free(self, names: Iterable[str]) -> None:
-        """Refuse names under which the user has something."""
+        """Refuse names under which the user has something, or which are inputs."""
         for name in names:
             path = self.folder / name
             in_the_way = path.parent if path.parent.is_file() else path
@@ -98,6 +99,8 @@ class Workspace:
                 raise DataError(
                     f"{in_the_way}: is not as this command wrote it, so it stays; move it, or choose another folder"
                 )
+            if path.exists() and any(os.path.exists(own) and path.samefile(own) for own in self._inputs):
+                raise OptionError(f"{path}: is an input, and would be replaced; copy it elsewhere first")
 
     def missing(self, wanted: Iterable[Part]) -> list[Part]:
         """What must be made for the `wanted` parts to be current, each after all that it needs."""
@@ -138,7 +141,7 @@ class Workspace:
         earlier = self._record(name, target) if target.exists() else record
         write_text(str(record), f"{_program()} {key}")
         target.parent.mkdir(parents=True, exist_ok=True)
-        shutil.move(made, target)
+        made.replace(target)
         if earlier != record:
             earlier.unlink(missing_ok=True)
 
