@@ -10,12 +10,13 @@ from pathlib import Path
 import numpy as np
 
 from mklseg.files.annotations.outlines import outlined_ids
-from mklseg.files.masks.finding import MASK_SUFFIXES, without_mark
+from mklseg.files.masks.finding import MASK_SUFFIXES, mask_folder, without_mark
 from mklseg.files.stamps import Stamp, read_stamp
 from mklseg.files.tables.labels import Labels, read_labels
 from mklseg.files.text import format_table
 from mklseg.rows.ids import clean_id, without_extension
 from mklseg.rows.join import find
+from mklseg.rows.parts import folder_parts
 from mklseg.support.errors import DataError, about, some
 from mklseg.support.threads import each
 
@@ -70,18 +71,20 @@ def _files(folder: str, suffixes: tuple[str, ...]) -> dict[str, list[Path]]:
 
 
 def _truth_names(truth: str, stems: Sequence[str]) -> list[str]:
-    """The images that have a truth. A folder that is named as a result holds that image's annotators."""
+    """The images that have a truth, or its test part's. A folder named as a result holds that image's annotators."""
     if outlined := outlined_ids(truth, stems):
         return sorted(name if name in stems else without_extension(name) for name in outlined)
     results = set(stems)
     names = set()
-    for stem in _files(truth, _TRUTHS):
+    for stem in _files(str(mask_folder(Path(truth))), _TRUTHS):
         folder = os.path.dirname(stem)
         owners = (stem, without_mark(stem), without_extension(stem), folder)
         names.add(next((owner for owner in owners if owner in results), stem))
     if not names:
         raise DataError(f"{truth}: holds no truth; we look for {' '.join(_TRUTHS)}")
-    return sorted(names)
+    ordered = sorted(names)
+    parts = folder_parts(ordered)
+    return Labels.of(truth, ordered, part=parts).for_testing().ids if parts else ordered
 
 
 def _places(wanted: Sequence[str], stems: Sequence[str], source: str) -> np.ndarray:

@@ -16,6 +16,7 @@ from mklseg.files.text import number
 from mklseg.jobs.split import are_measurements
 from mklseg.jobs.targets import target_of
 from mklseg.rows.groups import Grouping
+from mklseg.rows.parts import folder_parts
 from mklseg.support.errors import DataError, OptionError, some
 from mklseg.support.messages import note
 
@@ -132,11 +133,8 @@ def _masked(inputs: Inputs, ids: list[str]) -> Labels:
     masked = open_masks(inputs.masks or "", {name: paths[name] for name in ids}, required=bool(inputs.only)).ids
     if absent := sorted(set(ids) - set(masked)):
         note(f"left out {len(absent)} images without a mask: {some(absent)}")
-    try:
-        by_folder = labels_of_images(inputs.images, masked)
-    except DataError:  # the folders need not be classes here
-        return Labels.of(inputs.images, masked)
-    return without(by_folder, "label") if len(by_folder) == len(masked) else Labels.of(inputs.images, masked)
+    parts = folder_parts(masked)
+    return Labels.of(inputs.images, masked, part=parts) if parts else Labels.of(inputs.images, masked)
 
 
 def _target_column(labels: Labels, inputs: Inputs) -> str:

@@ -23,6 +23,7 @@ from mklseg.jobs.predict import Reading, write_predictions
 from mklseg.jobs.train import TrainingFiles, train_model
 from mklseg.kernels.forms import Form
 from mklseg.learning.options import Options, training_options
+from mklseg.learning.weighting import Probe
 from mklseg.reports.evaluation import Evaluation
 from mklseg.support import settings
 from mklseg.support.errors import OptionError, unknown
@@ -60,6 +61,7 @@ class RowLearner(Learner):
     def __init__(self, dataset: Dataset, describing: Describing, workspace: Workspace) -> None:
         super().__init__(dataset, describing, workspace)
         self._config = read_config(describing.config)
+        self._is_large = len(self.image_set.ids) > _MOST_EXACT
         self._parts: dict[str, Channels] = {}
 
     @cached_property
@@ -88,6 +90,10 @@ class RowLearner(Learner):
         task = training.options.loss.task
         if task not in _TASKS[self.dataset.task]:
             raise OptionError(f"has the task {task}, but the labels ask to {self.dataset.task}; see --task")
+        weighting = training.options.weighting
+        needs_landmarks = self._is_large or training.options.solver.landmarks
+        if needs_landmarks and (isinstance(weighting, Probe) or not weighting.is_one_kernel):
+            raise OptionError(f"cannot be fitted on landmarks, as a set of over {_MOST_EXACT:,} images is")
         describer = for_images(Describer(self._config, Extractor(recipes_of(self._config))), self.image_set)
         for name in training.files.channels:
             if name not in describer.channels:
@@ -117,7 +123,7 @@ class RowLearner(Learner):
 
     def needs(self, method: Method, split: Round | None) -> Sequence[Part]:
         channels = self._channels(split)
-        if self._training(method).needs_features or len(self.image_set.ids) > _MOST_EXACT:
+        if self._training(method).needs_features or self._is_large:
             return [channels.features]
         return [channels.kernels] if split else [channels.kernels, channels.features]
 
