@@ -101,7 +101,7 @@ class PixelLabeller:
 
         def measure(image: Image.Image) -> ImageObjects:
             found = self._labeller.objects(self._labeller.label(image), object_classes(self._classes), split)
-            pairs = zip(found.classes, found.measures(), strict=True)
+            pairs = zip(found.classes, found.measures().values(), strict=True)
             return ImageObjects(found.numbers, [{"label": self.classes[label], **row} for label, row in pairs])
 
         return self._each(measure, images)

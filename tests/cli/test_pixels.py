@@ -129,3 +129,15 @@ def test_bad_masks_are_refused_by_name(run, shapes):
     assert "no mask for '1.png'" in run(line, code=1)
     save("blank/0.png", np.zeros((120, 150)))
     assert "blank" in run("segment train scenes/0.png --masks blank -o p.npz", code=1)
+
+
+def test_boxes_and_clicks_become_masks(run, shapes):
+    run.write("two.tsv", "id", [("16.png",), ("17.png",)])
+    run("segment cutout scenes --boxes test.tsv --only two.tsv --objects objects.tsv -o boxed")
+    assert run.json("evaluate pixels boxed --truth masks --only two.tsv")["mean_iou"] > 0.9
+    centres = run.table("segment measure boxed")
+    run.write("clicks.tsv", "id x y", zip(centres["id"], centres["x"], centres["y"], strict=True))
+    run("segment cutout scenes --clicks clicks.tsv -o clicked")
+    assert run.json("evaluate pixels clicked --truth masks --only two.tsv")["mean_iou"] > 0.9
+    run.write("clicks.tsv", "id x y", [("16.png", 500, 3)])
+    assert "line 2: the click lies outside" in run("segment cutout scenes --clicks clicks.tsv -o clicked", code=1)

@@ -114,7 +114,8 @@ def command(
         refuse_others(given, {*_ALWAYS, *names}, chosen)
 
     if flags["model"] or flags["scribbles"]:
-        from mklseg.jobs.segment.label import Extras, label_from_scribbles, label_images
+        from mklseg.jobs.segment.label import label_from_scribbles, label_images
+        from mklseg.jobs.segment.masks import Extras
 
         if not is_images(source):
             raise OptionError(f"{source}: is neither an image nor a folder; --model and --scribbles are for images")

@@ -54,13 +54,24 @@ def planned_files(
 
 
 class Batch:
-    """Checked images, and for each its `files` by kind, of which none is an input or a foreign file."""
+    """Checked images, and for each its `files` by kind, of which none is an input or a foreign file.
+
+    The `folder` lies apart from other `inputs` too. Rows that are `listed` choose the images in place of `only`.
+    """
 
     def __init__(
-        self, selection: Selection, folder: str, endings: Mapping[str, str], inputs: Sequence[str] = ()
+        self,
+        selection: Selection,
+        folder: str,
+        endings: Mapping[str, str],
+        inputs: Sequence[str] = (),
+        listed: Labels | None = None,
     ) -> None:
         self.selection = selection
-        self.only: Labels | None = read_list(selection.only).for_testing() if selection.only else None
+        self.endings = endings
+        self.only = listed
+        if selection.only and not listed:
+            self.only = read_list(selection.only).for_testing()
         self.images: ImageSet = open_images(
             selection.images, self.only, None, selection.shard, selection.skip_bad, selection.rendering
         )

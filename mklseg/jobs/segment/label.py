@@ -1,7 +1,7 @@
 """Labels every pixel of some images, with a stored model or with one that learns from their scribbles."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from PIL import Image
@@ -11,38 +11,17 @@ from mklseg.files.outputs import write_png
 from mklseg.files.records import Record, read_record
 from mklseg.files.seen import seen_column
 from mklseg.files.stamps import Stamp
-from mklseg.files.streams import check_output, write_text
-from mklseg.grouping.scene import shrunk
-from mklseg.jobs.segment.batch import Batch, Selection, check_drawings, side_files
-from mklseg.jobs.segment.measure import Measured, count_columns, object_classes, objects_table, write_instances
+from mklseg.files.streams import check_output
+from mklseg.jobs.segment.batch import Batch, Selection
+from mklseg.jobs.segment.masks import Extras, mask_listing, write_masks
+from mklseg.jobs.segment.measure import Measured, object_classes
 from mklseg.recognition.pixels.labeller import Labeller
 from mklseg.recognition.pixels.model import PixelModel
-from mklseg.reports.pictures import class_overlay
 from mklseg.support.compatibility import option
 from mklseg.support.errors import OptionError
 from mklseg.support.messages import note
 
-DRAWINGS = ("overlay", "confidence")
-_OVERLAY_SIZE = 2000  # overlays have at most this many pixels, squared
 _MUCH_LARGER = 3  # times the side of the training images
-
-
-@dataclass(frozen=True)
-class Extras:
-    """What to write beside the class masks: pictures, and with `objects` instance masks and that table of them."""
-
-    draw: Sequence[str] = ()
-    objects: str | None = None
-    split: bool = True
-
-    def endings(self) -> dict[str, str]:
-        """Of each image's files, by kind."""
-        check_drawings(self.draw, DRAWINGS)
-        if not self.split and not self.objects:
-            raise OptionError("--no-split is for --objects")
-        if self.objects == "-":
-            raise OptionError("--objects needs a file; standard output has the list of masks")
-        return {"path": ".png"} | side_files([*self.draw, "instances"] if self.objects else self.draw)
 
 
 def read_labeller(name: str) -> Record:
@@ -86,24 +65,12 @@ def _label(batch: Batch, record: Record, extras: Extras, run: str) -> str:
         image = batch.images.image(name)
         labelling = labeller.label(image)
         stamp = Stamp(name, run, marks[name], classes)
-        write_png(files["path"], classes.picture(labelling.labels), stamp.texts())
         if "confidence" in files:
             write_png(files["confidence"], Image.fromarray(labelling.confidence), stamp.texts())
-        if "overlay" in files:
-            overlay = class_overlay(shrunk(image, _OVERLAY_SIZE), labelling.labels, classes.names, classes.palette)
-            write_png(files["overlay"], overlay)
-        if not extras.objects:
-            return Measured([], [])
-        objects = labeller.objects(labelling, object_classes(classes), extras.split)
-        write_instances(files["instances"], objects, stamp)
-        return Measured.of(objects)
+        objects = labeller.objects(labelling, object_classes(classes), extras.split) if extras.objects else None
+        return write_masks(files, image, labelling.labels, objects, stamp, extras)
 
-    measured = dict(zip(batch.files, batch.map(write), strict=True))
-    columns: dict[str, Sequence[object]] = {kind: batch.column(kind) for kind in extras.endings()}
-    if extras.objects:
-        write_text(extras.objects, objects_table(measured, classes.names))
-        columns |= count_columns(measured, classes)
-    return batch.listing(columns | {"seen": seen.marks}, run, seen.provenance)
+    return mask_listing(batch, batch.map(write), classes, extras, seen.marks, run, seen.provenance)
 
 
 def label_images(

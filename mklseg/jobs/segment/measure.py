@@ -25,15 +25,17 @@ from mklseg.support.threads import imap
 
 @dataclass(frozen=True)
 class Measured:
-    """One image's objects: the class of each, and its measures."""
+    """One image's objects: the number and the class of each, and its measures."""
 
+    numbers: list[int]
     classes: list[int]
     measures: list[dict[str, float]]
 
     @classmethod
     def of(cls, objects: Objects) -> "Measured":
         """Measure the objects."""
-        return cls(objects.classes.tolist(), objects.measures())
+        measures = objects.measures()
+        return cls(list(measures), [int(objects.classes[number - 1]) for number in measures], list(measures.values()))
 
 
 def object_classes(classes: Classes) -> list[int]:
@@ -54,7 +56,7 @@ def objects_table(measured: Mapping[str, Measured], names: Sequence[str]) -> str
     for image, own in measured.items():
         if not own.classes:
             rows.append([image])
-        for number, (label, measures) in enumerate(zip(own.classes, own.measures, strict=True), 1):
+        for number, label, measures in zip(own.numbers, own.classes, own.measures, strict=True):
             rows.append(
                 [image, number, names[label], *(f"{value:.10g}" for value in np.round([*measures.values()], 3))]
             )
@@ -71,11 +73,10 @@ def count_columns(measured: Mapping[str, Measured], classes: Classes) -> dict[st
 
 def _numbered(labels: np.ndarray, numbers: np.ndarray) -> Objects:
     """Objects that are told apart already. Each is of the class of one of its pixels."""
-    inside = (numbers > 0) & (labels >= 0)
-    _, first, places = np.unique(numbers[inside], return_index=True, return_inverse=True)
-    renumbered = np.zeros(numbers.shape, np.int32)
-    renumbered[inside] = places + 1
-    return Objects(renumbered, labels[inside][first])
+    numbers = np.where(labels >= 0, numbers, 0).astype(np.int32)
+    classes = np.zeros(numbers.max() + 1, int)
+    classes[numbers] = labels
+    return Objects(numbers, classes[1:])
 
 
 def measure_masks(

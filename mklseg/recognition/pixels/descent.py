@@ -136,6 +136,15 @@ class Fit:
     scores: np.ndarray
 
 
+def held_out_scores(by_fold: Sequence[Machine], pixels: Pixels) -> np.ndarray:
+    """Each pixel's log odds, (pixels, classes), from the machine that has not seen its fold."""
+    scores = np.empty((len(pixels), pixels.count), np.float32)
+    for fold, machine in enumerate(by_fold):
+        held = pixels.folds == fold
+        scores[held] = machine.scores({name: pixels.features[name][held] for name in machine.channels})
+    return scores
+
+
 def fit_machines(
     pixels: Pixels, gains: Mapping[str, float], voters: Sequence[str], descent: Descent, rng: np.random.Generator
 ) -> Fit:
@@ -175,10 +184,7 @@ def fit_machines(
         gradients = loss_gradient(parameters, features, votes[rows], one_hot[pixels.labels[rows]])
         for optimiser, gradient in zip(optimisers, gradients, strict=True):
             optimiser.step(gradient, descent.rate * (1 - step / descent.steps))
+        np.maximum(parameters.votes, 0, out=parameters.votes)
 
     *by_fold, whole = (design.machine(Parameters(*own), voters) for own in zip(*parameters, strict=True))
-    scores = np.empty((len(pixels), pixels.count), np.float32)
-    for fold, machine in enumerate(by_fold):
-        held = pixels.folds == fold
-        scores[held] = machine.scores({name: pixels.features[name][held] for name in machine.channels})
-    return Fit(whole, by_fold, scores)
+    return Fit(whole, by_fold, held_out_scores(by_fold, pixels))

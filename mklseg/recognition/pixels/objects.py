@@ -1,6 +1,6 @@
 """Objects in a map of classes: touching ones are split by a watershed, and each is measured."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 
@@ -115,21 +115,18 @@ class Objects:
     numbers: np.ndarray
     classes: np.ndarray
 
-    def counts(self, classes: Sequence[int]) -> list[int]:
-        """How many there are of each of these classes."""
-        return [int((self.classes == label).sum()) for label in classes]
-
-    def measures(self) -> list[dict[str, float]]:
-        """Each object's `MEASURES`, in pixels and degrees, as scikit-image's `regionprops` defines them."""
+    def measures(self) -> dict[int, dict[str, float]]:
+        """The `MEASURES` by number, in pixels and degrees, as scikit-image's `regionprops` defines them."""
         from skimage.measure import regionprops
 
-        rows = []
+        rows = {}
         for region in regionprops(self.numbers):
             y, x = region.centroid
             y0, x0, y1, x1 = region.bbox
             axes = (region.axis_major_length, region.axis_minor_length)
             shape = (region.perimeter, *axes, np.degrees(region.orientation), region.eccentricity, region.solidity)
-            rows.append(dict(zip(MEASURES, (region.area, x, y, x0, y0, x1, y1, *shape), strict=True)))
+            values = map(float, (region.area, x, y, x0, y0, x1, y1, *shape))
+            rows[region.label] = dict(zip(MEASURES, values, strict=True))
         return rows
 
 

@@ -13,7 +13,7 @@ from mklseg.recognition.pixels.machine import softmax
 from mklseg.recognition.pixels.parsing import guessed_areas
 from mklseg.recognition.pixels.presence import Presence, train_presence
 from mklseg.recognition.pixels.region_votes import Divided, Divider, RegionKernel, RegionVoter
-from mklseg.recognition.pixels.views import View
+from mklseg.recognition.pixels.views import FOLDS, View
 from mklseg.recognition.pixels.weighing import balanced_sample, kernel_weights, weighted_sample
 from mklseg.support.threads import each
 
@@ -30,7 +30,7 @@ class RegionFit:
 
     voter: RegionVoter
     regions: list[np.ndarray]
-    present: np.ndarray
+    present: Sequence[np.ndarray | None]
 
 
 def _class_areas(view: View, divided: Divided, count: int) -> np.ndarray:
@@ -116,13 +116,15 @@ def _ridge(
     return factor * solve(ridge), softmax(factor * trials[ridge])
 
 
-def _presence(views: Sequence[View], divided: Sequence[Divided], count: int) -> tuple[Presence | None, np.ndarray]:
+def _presence(
+    views: Sequence[View], divided: Sequence[Divided], count: int
+) -> tuple[Presence | None, Sequence[np.ndarray | None]]:
     shown = np.array([np.isin(np.arange(count), view.shows) for view in views])
     if len({view.group for view in views if not view.in_parts}) < _LEAST_IMAGES or shown.all():
-        return None, np.ones(shown.shape)
-    whole_images = {id(view.image): view.group for view in views}  # the parts of a view share its image
-    groups = np.array([whole_images[id(view.image)] for view in views])
-    return train_presence([own.features.image for own in divided], shown, groups)
+        return None, [None] * len(views)
+    groups = np.array([view.group for view in views])
+    presence, left_out = train_presence([own.features.image for own in divided], shown, groups)
+    return presence, list(left_out)
 
 
 def train_regions(
@@ -134,7 +136,9 @@ def train_regions(
     class_areas = [_class_areas(view, own, count) for view, own in zip(views, divided, strict=True)]
     names = divided[0].features.regions
     features = {name: np.concatenate([own.features.regions[name] for own in divided]) for name in names}
-    kernel = _kernel(features, np.vstack(class_areas), np.repeat([view.group for view in views], sizes), rng)
+    kernel = _kernel(
+        features, np.vstack(class_areas), np.repeat([view.group * FOLDS + view.fold for view in views], sizes), rng
+    )
     design = np.vstack(each(lambda own: kernel(own.features.regions), divided))
     centre = design.mean(0)
     # A last column of ones gives the bias, which is not penalised.

@@ -69,7 +69,9 @@ class Divider:
         diffusion = segments.smoothed(np.eye(len(segments.areas)), self.smoothing).astype(np.float32)
         return Divided(segments.leaves.astype(np.uint16), segments.areas, segments.regions, features, diffusion)
 
-    def votes(self, divided: Divided, regions: np.ndarray, present: np.ndarray, pixels: np.ndarray) -> dict[str, Map]:
+    def votes(
+        self, divided: Divided, regions: np.ndarray, present: np.ndarray | None, pixels: np.ndarray
+    ) -> dict[str, Map]:
         """Channels from the probabilities of the `regions`, (regions, classes), and of the classes being `present`.
 
         Those of the `pixels`, (height, width, classes), are pooled over the same regions.
@@ -88,7 +90,9 @@ class Divider:
             f"{VOTER} {name}": Map.covering(vote(np.maximum(table, 0), self.floor)[leaves], pixels.shape)
             for name, table in tables.items()
         }
-        return maps | {f"{VOTER} presence": Map.covering(vote(present, self.floor)[None, None], pixels.shape)}
+        if present is not None:
+            maps[f"{VOTER} presence"] = Map.covering(vote(present, self.floor)[None, None], pixels.shape)
+        return maps
 
 
 @stored("pixels.region-kernel", "weights scales landmarks")
@@ -127,5 +131,5 @@ class RegionVoter:
         """The votes on an RGB image whose pixels have these probabilities so far, (height, width, classes)."""
         divided = self.divider(image, layers)
         regions = softmax(self.kernel(divided.features.regions) @ self.coefficients + self.bias)
-        present = self.presence.probabilities(divided.features.image) if self.presence else np.ones(len(self.bias))
+        present = self.presence.probabilities(divided.features.image) if self.presence else None
         return self.divider.votes(divided, regions, present, pixels)

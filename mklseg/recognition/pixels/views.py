@@ -14,22 +14,31 @@ from mklseg.recognition.pixels.tiles import Resolution, Tiling
 from mklseg.support.threads import each
 
 _POINTS = 20_000  # that a view keeps
-_FOLDS = 4
+FOLDS = 4
 _LEAST_GROUPS = 3
+_SCRIBBLED = 0.2
 _BLOCKS = 8  # a side, where a view is held out in parts
+# Whether a turn swaps the axes, and then reverses the rows, and the columns.
+TURNS = {
+    Image.Transpose.FLIP_LEFT_RIGHT: (False, False, True),
+    Image.Transpose.ROTATE_90: (True, True, False),
+    Image.Transpose.FLIP_TOP_BOTTOM: (False, True, False),
+}
 
 
 @dataclass(frozen=True)
 class View:
     """An RGB tile with its labelled `points`, and the classes that it `shows`. A weak image has no points.
 
-    `in_parts` says that other parts of the same image lie in other folds.
+    `coverage` is the share of its pixels that the mask labels. `in_parts` says that other parts of the same image lie
+    in other folds.
     """
 
     image: Image.Image
     points: Points
     shows: tuple[int, ...]
     group: int
+    coverage: float = 0.0
     fold: int = 0
     in_parts: bool = False
 
@@ -37,6 +46,18 @@ class View:
     def shape(self) -> tuple[int, int]:
         """The height and the width."""
         return self.image.height, self.image.width
+
+    def turned(self, turn: Image.Transpose) -> "View":
+        """The view after one of the `TURNS`."""
+        swap, flip_y, flip_x = TURNS[turn]
+        image = self.image.transpose(turn)
+        y = self.points.x if swap else self.points.y
+        x = self.points.y if swap else self.points.x
+        if flip_y:
+            y = image.height - 1 - y
+        if flip_x:
+            x = image.width - 1 - x
+        return replace(self, image=image, points=replace(self.points, y=y, x=x))
 
 
 def _richest(tiles: Sequence[Points], most: int, rng: np.random.Generator) -> list[int]:
@@ -55,30 +76,30 @@ def _views_of(example: Example, resolution: Resolution, budget: float, rng: np.r
         return [View(image, draw_points(np.full((1, 1), -1), (1, 1), 0, rng), tuple(example.classes), example.group)]
     mask = example.mask()
     tiling = Tiling(overlap=0)
-    tiles = []
+    views = []
     for rows, columns in product(tiling.spans(image.height), tiling.spans(image.width)):
         box = (columns.start, rows.start, columns.stop, rows.stop)
         left, top, right, bottom = np.rint(box * np.tile(np.divide(example.size, size), 2)).astype(int)
         shape = (rows.stop - rows.start, columns.stop - columns.start)
-        points = draw_points(mask[top:bottom, left:right], shape, _POINTS, rng)
+        part = mask[top:bottom, left:right]
+        points = draw_points(part, shape, _POINTS, rng)
         if len(points):
-            tiles.append((box, points))
-    if not tiles:
+            shows = tuple(np.unique(points.labels).tolist())
+            views.append(View(image.crop(box), points, shows, example.group, points.areas.sum() / part.size))
+    if not views:
         return []
-    kept = [tiles[place] for place in _richest([points for _, points in tiles], round(budget / tiling.side**2), rng)]
-    return [View(image.crop(box), points, tuple(np.unique(points.labels)), example.group) for box, points in kept]
+    return [views[place] for place in _richest([view.points for view in views], round(budget / tiling.side**2), rng)]
 
 
-def _in_parts(view: View, first_group: int) -> list[View]:
+def _in_parts(view: View) -> list[View]:
     """A copy of the view for each fold, which holds the points of some of its blocks."""
     points = view.points
     rows = ((points.y + 0.5) * _BLOCKS / view.image.height).astype(int)
     columns = ((points.x + 0.5) * _BLOCKS / view.image.width).astype(int)
     _, blocks = np.unique(rows * _BLOCKS + columns, return_inverse=True)
-    parts = folds(points.labels.astype(int), blocks, _FOLDS, np.random.default_rng(0))
+    parts = folds(points.labels.astype(int), blocks, FOLDS, np.random.default_rng(0))
     return [
-        replace(view, points=points.take(parts == part), group=first_group + part, fold=part, in_parts=True)
-        for part in np.unique(parts).tolist()
+        replace(view, points=points.take(parts == part), fold=part, in_parts=True) for part in np.unique(parts).tolist()
     ]
 
 
@@ -88,17 +109,20 @@ def _dealt(views: list[View], rng: np.random.Generator) -> list[View]:
     labels, groups = pairs.T
     distinct, places = np.unique(groups, return_inverse=True)
     lonely = groups[np.bincount(labels)[labels] == 1] if len(distinct) >= _LEAST_GROUPS else distinct
-    fold_of = dict(zip(groups.tolist(), folds(labels, places, _FOLDS, rng).tolist(), strict=True))
-    spare_group = max(view.group for view in views) + 1
+    fold_of = dict(zip(groups.tolist(), folds(labels, places, FOLDS, rng).tolist(), strict=True))
     dealt = []
     for view in views:
         if view.group in lonely and len(view.points):
-            dealt += _in_parts(view, spare_group)
-            spare_group += _FOLDS
+            dealt += _in_parts(view)
         else:
-            dealt.append(replace(view, fold=fold_of.get(view.group, view.group % _FOLDS)))
+            dealt.append(replace(view, fold=fold_of.get(view.group, view.group % FOLDS)))
     used = sorted({view.fold for view in dealt if len(view.points)})
     return [replace(view, fold=used.index(view.fold) if view.fold in used else 0) for view in dealt]
+
+
+def are_scribbles(views: Sequence[View]) -> bool:
+    """Whether so little is labelled that it is no fair sample of the images."""
+    return bool(np.median([view.coverage for view in views if len(view.points)]) < _SCRIBBLED)
 
 
 def cut_views(examples: Sequence[Example], resolution: Resolution, budget: float, seed: int) -> list[View]:

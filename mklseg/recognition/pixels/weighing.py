@@ -10,6 +10,9 @@ from mklseg.learning.combinations import Sum
 from mklseg.learning.preparing import Preparer, TrainingSet
 from mklseg.learning.selection.leave_one_out import tuned_weights
 from mklseg.learning.targets import Target
+from mklseg.recognition.pixels.descent import column_scales
+from mklseg.recognition.pixels.sampling import Pixels
+from mklseg.recognition.pixels.views import FOLDS
 
 _ROWS = 1800
 
@@ -42,3 +45,23 @@ def kernel_weights(features: Mapping[str, np.ndarray], labels: np.ndarray, group
         return dict.fromkeys(features, 1 / len(features))
     rows = TrainingSet(Preparer(channels)("grams"), Target(places, tuple(map(str, classes)), groups))
     return dict(zip(channels, tuned_weights(Sum(), rows).tolist(), strict=True))
+
+
+def family_weights(pixels: Pixels, rng: np.random.Generator) -> dict[str, float]:
+    """The kernel weight of each family of the pixels' channels."""
+    rows = balanced_sample(pixels.labels, np.ones(len(pixels)), rng)
+    families: dict[str, list[np.ndarray]] = {}
+    for name, values in pixels.features.items():
+        sample = values[rows] - values[rows].mean(0)
+        families.setdefault(family_of(name), []).append(sample * column_scales(sample.std(0)))
+    features = {family: np.hstack(parts) for family, parts in families.items()}
+    return kernel_weights(features, pixels.labels[rows], pixels.groups[rows] * FOLDS + pixels.folds[rows])
+
+
+def channel_gains(pixels: Pixels, weights: Mapping[str, float]) -> dict[str, float]:
+    """How much each channel's columns are scaled, by its family's kernel weight. Their mean square is 1."""
+    depths = {name: values.shape[1] for name, values in pixels.features.items() if weights.get(family_of(name))}
+    totals = {family: sum(depths[name] for name in depths if family_of(name) == family) for family in weights}
+    gains = {name: weights[family_of(name)] ** 0.5 / totals[family_of(name)] ** 0.25 for name in depths}
+    size = np.sqrt(np.average(np.square(list(gains.values())), weights=list(depths.values())))
+    return {name: gain / size for name, gain in gains.items()}
