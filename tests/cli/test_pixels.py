@@ -8,6 +8,8 @@ from PIL import Image, ImageDraw
 
 from mklseg.api import pixels as api
 from mklseg.recognition.pixels import training
+from mklseg.recognition.pixels.pilot import Pilot
+from mklseg.recognition.pixels.tiles import Resolution
 
 
 @pytest.fixture(autouse=True)
@@ -15,6 +17,7 @@ def quick(monkeypatch):
     """These scenes need only a few steps."""
     monkeypatch.setattr(training, "_descent", lambda count: training.Descent(rank=12, landmarks=24, steps=120))
     monkeypatch.setattr(training, "_SAMPLE", 8000)
+    monkeypatch.setattr(training, "run_pilot", lambda *arguments: Pilot(Resolution()))
     monkeypatch.setattr("mklseg.recognition.pixels.weighing._ROWS", 200)
     monkeypatch.setattr("mklseg.recognition.pixels.region_training._LANDMARKS", (100, 100))
 

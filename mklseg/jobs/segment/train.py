@@ -27,6 +27,7 @@ from mklseg.recognition.pixels.labeller import Labeller
 from mklseg.recognition.pixels.methods import METHODS, train_with_rims
 from mklseg.reports.text import aligned, percent
 from mklseg.rows.groups import Grouping
+from mklseg.rows.parts import folder_parts
 from mklseg.rows.seen import Seen
 from mklseg.support.compatibility import option
 from mklseg.support.errors import DataError, OptionError, about, lookup, some, unknown
@@ -148,6 +149,12 @@ def training_set(images: ImageSet, readers: Readers, classes: Classes, labels: L
     return TrainingSet(readers.name, examples, classes, seen_in_training(contents, labels), images.rendering)
 
 
+def _outside_test_part(folder: str, ids: list[str]) -> list[str]:
+    """The images of a folder, less those in its own test part."""
+    parts = folder_parts(ids)
+    return Labels.of(folder, ids, part=parts).for_training().ids if parts else ids
+
+
 def _masks_of(sources: Sources, listed: Labels | None, weak: Labels | None) -> tuple[MaskSet, list[str]]:
     """The masks, and the ids of all training images."""
     paths = find_images(sources.images)
@@ -156,7 +163,7 @@ def _masks_of(sources: Sources, listed: Labels | None, weak: Labels | None) -> t
     if listed:
         masked = [everyone[place] for place in listed.as_list().find_in(everyone, sources.images)]
     else:
-        masked = [name for name in everyone if name not in unmasked]
+        masked = [name for name in _outside_test_part(sources.images, everyone) if name not in unmasked]
     if not masked:
         raise OptionError("--labels lists every image, so none has a mask; name those that have one with --only")
     masks = open_masks(sources.masks, {name: paths[name] for name in masked}, required=not sources.scribbles)

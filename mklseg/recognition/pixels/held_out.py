@@ -13,7 +13,7 @@ from mklseg.recognition.pixels.sampling import Pixels
 _POWERS = (0.5, 0.25, 0.75, 0.0, 1.0, 1.25, -0.25, 1.5)  # of the classes' shares; among equals the first wins
 _MARGIN = 0.003  # of mean IoU, which a costlier choice must gain
 _PRIOR_ROUNDS = 5
-_PRIOR_TRUST = 0.7  # below 1, so that no class dies out
+_PRIOR_TRUST = 0.5  # below 1, so that no class dies out
 _ABSENT = -1e4  # the log odds of a class that no mask shows
 
 

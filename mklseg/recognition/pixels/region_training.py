@@ -18,8 +18,8 @@ from mklseg.recognition.pixels.weighing import balanced_sample, kernel_weights, 
 from mklseg.support.threads import each
 
 _LANDMARKS = (600, 2500)  # the least and the most; between them, a tenth of the regions
-_RIDGES = (0.1, 0.5, 2.5, 12.0)  # in units of the kernel's variance
-_LEAST_WEIGHT = 0.01
+_RIDGES = (0.1, 0.5, 2.5)  # in units of the kernel's variance
+_LEAST_WEIGHT = 0.02
 _NARROW = 16  # a channel of fewer columns mixes units, so each column is standardised
 _LEAST_IMAGES = 10  # to learn which classes an image shows
 
@@ -69,6 +69,9 @@ def _kernel(
     sample = {name: values[rows].astype(np.float32) for name, values in features.items()}
     scales = {name: _scales(values) for name, values in sample.items()}
     learned = kernel_weights({name: sample[name] * scales[name] for name in sample}, labels[rows], groups[rows])
+    # An image's regions are far from independent, so the learned weights are too bold. Their roots are safer.
+    total = np.sqrt(list(learned.values())).sum()
+    learned = {name: float(weight**0.5 / total) for name, weight in learned.items()}
     kept = [name for name, weight in learned.items() if weight >= min(_LEAST_WEIGHT, max(learned.values()))]
     marks = weighted_sample(weights, int(np.clip(len(labels) // 10, *_LANDMARKS)), rng)
     return RegionKernel(

@@ -8,9 +8,10 @@ from PIL import Image
 
 from mklseg.recognition.pixels.channels import Channels, Layers, NetworkLayers
 from mklseg.recognition.pixels.context import VOTER, Context
-from mklseg.recognition.pixels.descent import Descent, fit_machines, held_out_scores
+from mklseg.recognition.pixels.descent import Descent, fit_machines
 from mklseg.recognition.pixels.examples import Example, Tools, Trained
 from mklseg.recognition.pixels.held_out import Trial, cheapest_good, judged, prior_offsets, tables_by_group
+from mklseg.recognition.pixels.machine import Machine
 from mklseg.recognition.pixels.maps import Map
 from mklseg.recognition.pixels.model import PixelModel
 from mklseg.recognition.pixels.pilot import run_pilot
@@ -26,10 +27,13 @@ from mklseg.support.messages import progress
 from mklseg.support.threads import each, imap
 
 _BUDGET = 14e6  # pixels at the working resolution: large images give only some tiles, and small sets get turned copies
-_MOST_COPIES = 120  # views, up to which turned copies are added
+_FEW = 8  # views; more get only one turned copy
+_STROKE_VOTES = 0.8  # the sum of the votes that scribbles teach
+_LEAST_VOTE = 0.02
 _SAMPLE = 100_000
 _COMPONENT_IMAGES = 16
 _MOST_THIN = 3
+_FINEST = (["colour 1"], ["colour 1", "colour 2", "edges 1", "edges 2", "texture 2"])
 _CONTEXT = ("lines", "around", "above")
 _BY_REGIONS = {f"{VOTER} {name}" for name in ("regions", "superpixels", "pooled", "presence")}
 
@@ -52,15 +56,25 @@ class _Study:
 
 def _descent(count: int) -> Descent:
     """More classes need a larger machine."""
-    return Descent() if count <= 4 else Descent(rank=48, landmarks=128, steps=1500)
+    return Descent() if count <= 4 else Descent(rank=48, landmarks=128, steps=min(1000 + 50 * count, 3000))
 
 
 def _with_turns(views: list[View], turns: Sequence[Image.Transpose]) -> list[View]:
     """The views, and as many turned copies as the budget allows."""
     area = sum(view.image.width * view.image.height for view in views)
-    room = max(int(len(views) * (_BUDGET / area - 1)), 0)
-    turned = [(view, turn) for turn in turns for view in views][: min(room, max(_MOST_COPIES - len(views), 0))]
-    return views + [view.turned(turn) for view, turn in turned]
+    copies = min(max(int(_BUDGET / area) - 1, 0), len(turns) if len(views) <= _FEW else 1)
+    return views + [view.turned(turn) for turn in turns[:copies] for view in views]
+
+
+def _first_plans(pixels: Pixels, weights: Mapping[str, float], scribbles: bool) -> list[_Plan]:
+    """The first machine's channels, cheapest first: without the contour network or with it.
+
+    Strokes seldom come near a boundary, so they cannot show that wide filters blur it. They try the finest ones first.
+    """
+    everything = channel_gains(pixels, weights)
+    others = {name: gain for name, gain in everything.items() if family_of(name) != "contours"}
+    finest = [dict.fromkeys(names, 1.0) for names in _FINEST] if scribbles else []
+    return [_Plan(gains) for gains in (*finest, others, everything) if gains]
 
 
 def _second_plans(channels: Sequence[str], first: Mapping[str, float], scribbles: bool) -> list[_Plan]:
@@ -73,7 +87,7 @@ def _second_plans(channels: Sequence[str], first: Mapping[str, float], scribbles
     local = [name for name in voters if name not in _BY_REGIONS]
     silent = {local[0]: 0.0}
     if scribbles:
-        return [_Plan(silent, local), _Plan(silent, voters)]
+        return [_Plan(silent, voters)]
     damped = {name: gain / 2 for name, gain in first.items()}
     return [
         _Plan(dict.fromkeys(context + local, 1.0), local),
@@ -81,6 +95,19 @@ def _second_plans(channels: Sequence[str], first: Mapping[str, float], scribbles
         _Plan(silent, voters),
         _Plan(dict.fromkeys(context + voters, 1.0), voters),
     ]
+
+
+def _for_strokes(machine: Machine, pixels: Pixels, anywhere: Pixels) -> Machine:
+    """Strokes show which voter is best, but not how the others err far from any stroke; so weak ones lose ground.
+
+    The classes' shares come from the fair sample `anywhere`.
+    """
+    squares = {name: weight**2 + 1e-9 for name, weight in machine.votes.items()}
+    shares = {name: square / sum(squares.values()) for name, square in squares.items()}
+    votes = {name: _STROKE_VOTES * share for name, share in shares.items() if share >= _LEAST_VOTE}
+    trained = np.bincount(pixels.labels, minlength=pixels.count) / len(pixels)
+    machine = replace(machine, votes=votes, coefficients=0 * machine.coefficients, bias=0 * machine.bias)
+    return machine.shifted(prior_offsets(machine.scores(anywhere.features), trained))
 
 
 class _Training:
@@ -175,20 +202,19 @@ def train_pixels(examples: Sequence[Example], count: int, tools: Tools, seed: in
     regions = train_regions(training.divider, views, [study.divided for study in training.studies], count, rng)
 
     weights = family_weights(pixels, rng)
-    others = {family: weight for family, weight in weights.items() if family != "contours"}
-    first = training.best_of([_Plan(channel_gains(pixels, own)) for own in (others, weights)], pixels)
-    if "contours" not in map(family_of, first.fit.machine.channels):
-        weights = others
+    first = training.best_of(_first_plans(pixels, weights, training.scribbles), pixels)
+    families = set(map(family_of, first.fit.machine.channels))
+    weights = {family: weights.get(family, 0) + 1e-9 for family in sorted(families)}
+    if "contours" not in families:
         training.channels = Channels()
 
     pixels, anywhere = training.second_pass(first, regions)
     plans = _second_plans(list(pixels.features), channel_gains(pixels, weights), training.scribbles)
     second = training.best_of(plans, pixels)
-    offsets = second.offsets
+    machine = second.fit.machine
     if training.scribbles:
-        shares = np.bincount(pixels.labels, minlength=count) / len(pixels)
-        offsets = offsets + prior_offsets(held_out_scores(second.fit.by_fold, anywhere) + offsets, shares)
-    has_regions = bool(second.fit.machine.channels & _BY_REGIONS)
+        machine = _for_strokes(machine, pixels, anywhere)
+    has_regions = bool(machine.channels & _BY_REGIONS)
     model = PixelModel(
         resolution=pilot.resolution,
         tiling=training.tiling(has_regions),
@@ -197,7 +223,7 @@ def train_pixels(examples: Sequence[Example], count: int, tools: Tools, seed: in
         first=first.fit.machine,
         context=training.context,
         regions=regions.voter if has_regions else None,
-        second=second.fit.machine.shifted(offsets),
+        second=machine.shifted(second.offsets),
     )
     return Trained(
         model,
