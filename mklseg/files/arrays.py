@@ -69,7 +69,8 @@ def _ids(arrays: Arrays, member: str, count: int) -> list[str] | None:
 
 def label_vector(arrays: Arrays) -> dict[str, list[str]]:
     """The columns `label` and, if there are any, `id`: from the member named like labels, or the only vector."""
-    vectors = [name for name, array in arrays.items() if name not in RESERVED and array.squeeze().ndim == 1]
+    offered = [name for name in arrays if name not in RESERVED] or list(arrays)  # `ids.npy` has only its ids
+    vectors = [name for name in offered if arrays[name].squeeze().ndim == 1]
     found = [name for name in vectors if headings.folded(name.rpartition(".")[2]) in _LABEL_MEMBERS] or vectors
     if len(found) != 1:
         raise DataError("is an archive without one vector of labels; name that `labels`, or give a text file")

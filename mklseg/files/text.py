@@ -42,7 +42,7 @@ def decode(file: IO[bytes]) -> str:
     except UnicodeDecodeError:
         text = "\0"
     if "\0" in text:
-        raise DataError("is not UTF-8 text; save it as UTF-8 (in a spreadsheet: CSV UTF-8)")
+        raise DataError("is not UTF-8 text; save a table as UTF-8 (in a spreadsheet: CSV UTF-8), and arrays as .npz")
     return unicodedata.normalize("NFC", text)
 
 

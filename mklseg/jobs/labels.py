@@ -81,10 +81,12 @@ def _only_text_column(table: Table, roles: Roles, used: dict[str, list[str]]) ->
     return texts[0]
 
 
-def _is_ids_and_labels(table: Table) -> bool:
-    """Whether it is a label file without a header, and not one feature beside its labels."""
-    if table.has_header or len(table.columns) != 2:
+def _is_bare_label_file(table: Table) -> bool:
+    """Whether it is a label file without a header, and not features beside their labels."""
+    if table.has_header or len(table.columns) > 2:
         return False
+    if len(table.columns) == 1:
+        return True
     ids = table.columns[0]
     return len(set(ids)) == len(ids) and (is_text(ids) or all(map(str.isdecimal, ids)))
 
@@ -93,7 +95,7 @@ def _of_text(content: str, name: str, layout: Layout) -> Labels:
     if libsvm.is_libsvm(content):
         return libsvm_labels(content, name)
     table = parse_table(content, layout.header)
-    if layout.id_column is None and layout.label_column is None and _is_ids_and_labels(table):
+    if layout.id_column is None and layout.label_column is None and _is_bare_label_file(table):
         table = with_label_headings(table)
     roles = find_roles(table, layout)
     columns = label_columns(table, roles)

@@ -8,13 +8,13 @@ PARTS = {
     **dict.fromkeys(("train", "training", "trainval"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "validate", "dev"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
-    **dict.fromkeys(("eval", "evaluation"), _EVALUATION),
+    **dict.fromkeys(("eval", "evaluation", "holdout"), _EVALUATION),
 }
 
 
 def part_named(name: str) -> str | None:
-    """The part that a name such as `Train`, `val2017` or `seg_test` stands for."""
-    words = [word.removesuffix("set") for word in re.findall("[a-z]+", name.lower())]
+    """The part that a name such as `Train`, `val2017`, `seg_test` or `TestImages` stands for."""
+    words = [word.lower().removesuffix("set") for word in re.findall("[A-Z]?[a-z]+|[A-Z]+", name)]
     parts = {PARTS[word] for word in words if word in PARTS}
     return parts.pop() if len(parts) == 1 else None
 

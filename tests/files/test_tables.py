@@ -215,11 +215,6 @@ def test_a_column_that_counts_the_rows_is_no_feature(saved, heading):
     assert values(saved(f"{heading},a\n1,0.5\n1,1.5\n")).shape == (2, 2)
 
 
-def test_rows_that_r_numbered_take_labels_in_order(saved):
-    source = read_source(saved('"","V1","V2"\n"1",0.5,1\n"2",1.5,2\n'))
-    assert source.rows(read_labels(saved("cat\ndog\n"))).tolist() == [0, 1]
-
-
 @pytest.mark.parametrize(
     "content", ["2008_02 -1\n2008_03  1\n2008_07  0\n", "000005 1\n000007 -1\n", "a.jpg,0\nb.jpg,1\n"]
 )
@@ -228,3 +223,10 @@ def test_labels_reads_ids_and_labels_as_training_does(run, saved, content):
     table = run.table("labels", name)
     assert {key: table[key] for key in ("id", "label")} == read_labels(name).columns
     assert len(table["id"]) == 2
+
+
+def test_ids_may_be_an_array(run):
+    np.save("x.npy", np.eye(2))
+    np.save("ids.npy", ["b.png", "a.png"])
+    run("features x.npy --ids ids.npy -o f.npz")
+    assert read_source("f.npz").ids == ["b.png", "a.png"]

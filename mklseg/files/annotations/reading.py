@@ -13,14 +13,13 @@ import numpy as np
 
 from mklseg.files.annotations.boxes import refuse_fractions
 from mklseg.files.annotations.documents import Document
-from mklseg.files.annotations.formats import FORMATS, coco
+from mklseg.files.annotations.formats import FORMATS, coco, labelme
 from mklseg.files.annotations.matching import Images, by_image, image_places
 from mklseg.files.annotations.placing import Placement, note_fitted, placement
 from mklseg.files.annotations.scanning import Scan, folder_of, read_document, scan_document, scan_folder
 from mklseg.files.annotations.shapes import Annotation, Shape, clean_label, whole_objects
 from mklseg.files.annotations.stated_sizes import fitted_table, size_columns
 from mklseg.files.images.finding import find_images
-from mklseg.files.masks.classes import VOID_NAME
 from mklseg.files.shards import check_whole
 from mklseg.files.tables.box_columns import CORNERS
 from mklseg.files.tables.labels import Labels, labels_from, read_labels
@@ -30,7 +29,6 @@ from mklseg.support.errors import DataError, about, some
 from mklseg.support.messages import note
 from mklseg.support.threads import each
 
-_NO_OBJECTS = (VOID_NAME, "_background_")  # LabelMe's labels for what is cut out of other shapes
 _IMAGE_FOLDERS = ("images", "JPEGImages")
 
 
@@ -109,7 +107,7 @@ def _objects(annotation: Annotation) -> list[Shape]:
         if x1 < x0 or y1 < y0:
             image = annotation.names[0].rpartition("/")[2]
             raise DataError(f"{annotation.source}: a box of {shape.label!r} in {image!r} is inverted; mend it")
-        if x0 < x1 and y0 < y1 and shape.label not in _NO_OBJECTS:
+        if x0 < x1 and y0 < y1 and shape.label not in labelme.NO_OBJECTS:
             objects.append(shape)
     return objects
 

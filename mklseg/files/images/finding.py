@@ -27,6 +27,7 @@ FOREIGN = _suffixes(
 )
 # Files that lie beside images by the thousand, or that hold a preview or a leftover of one.
 _COMPANIONS = _suffixes("txt xml json csv tsv mat npy npz ovr msk thm bak tmp part")
+_PREVIEW_FOLDERS = ("__MACOSX", "@eaDir")  # of macOS's zip files and of Synology's file servers
 TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"GIF87a", b"GIF89a", *TIFF_SIGNATURES)
 
@@ -63,7 +64,7 @@ def _walk(root: Path) -> Iterator[Path]:
     for folder, children, files in os.walk(root, followlinks=True, onerror=_raise):
         here = Path(folder)
         above = {parent.resolve() for parent in (here, *here.parents)}  # a link to one of these would loop
-        visible = [child for child in children if not child.startswith(".") and child != "__MACOSX"]
+        visible = [child for child in children if not child.startswith(".") and child not in _PREVIEW_FOLDERS]
         children[:] = [child for child in visible if (here / child).resolve() not in above]
         paths = (here / file for file in files if not file.startswith("."))
         yield from filter(_is_image, paths)

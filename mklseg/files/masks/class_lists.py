@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from mklseg.files import text
-from mklseg.files.masks.classes import MOST_CLASSES, VOID_NAME, Classes, Entry, coloured_entries
+from mklseg.files.masks.classes import MOST_CLASSES, VOID_NAME, Classes, Entry, coloured_entries, is_background_name
 from mklseg.files.masks.colours import packed
 from mklseg.files.streams import reading, shown
 from mklseg.files.tables import headings
@@ -162,6 +162,8 @@ def read_classes(name: str) -> Classes:
     table = table.take([row for row, label in enumerate(table.column("label")) if label != VOID_NAME])
     entries = _entries(table) if len(table) else []
     _check_distinct(table, entries)
+    if len(entries) == 1 and table.columns.keys() <= {"id", "label"} and not is_background_name(entries[0].name):
+        return Classes.of_names(["background", entries[0].name])
     classes = Classes(tuple(entries))
     if not 2 <= len(classes.names) <= MOST_CLASSES:
         raise DataError(

@@ -1,6 +1,6 @@
 """Reads a mask's file, whether it holds numbers, a palette, colours or only transparency."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -118,6 +118,8 @@ def _from_bands(values: np.ndarray, lossy: bool) -> Mask:
     if bands in (2, 4):
         levels = values[..., :-1]
         alpha = values[..., -1]
+        if not alpha.any() and (levels == levels[0, 0]).all():  # an empty layer, of whatever colour
+            return _from_numbers(alpha > 0, lossy=False)
         return _from_layer(levels, alpha) if alpha.min() < alpha.max() else _from_bands(levels, lossy)
     return _from_numbers(values[..., 0], lossy) if bands == 1 else _from_colours(values, lossy)
 
@@ -153,16 +155,30 @@ def _from_pillow(image: Image.Image, lossy: bool) -> Mask:
     return _from_bands(np.atleast_3d(np.asarray(image)), lossy)
 
 
-def _has_tiff_palette(path: Path) -> bool:
+@dataclass(frozen=True)
+class _Display:
+    """How a TIFF is shown: through a `palette`, or `inverted` though its writer meant the stored numbers."""
+
+    palette: bool = False
+    inverted: bool = False
+
+
+def _display(path: Path) -> _Display:
     if path.suffix.lower() not in (".tif", ".tiff"):
-        return False
+        return _Display()
     import tifffile
 
     try:
         with tifffile.TiffFile(path) as file:
-            return file.pages.first.photometric == tifffile.PHOTOMETRIC.PALETTE and len(file.pages) == 1
+            page = file.pages.first
+            # tifffile stores booleans, and ImageJ its binary masks, so that the objects show black.
+            means_numbers = file.is_imagej or (file.is_shaped and page.dtype == bool)
+            return _Display(
+                palette=page.photometric == tifffile.PHOTOMETRIC.PALETTE and len(file.pages) == 1,
+                inverted=means_numbers and page.photometric == tifffile.PHOTOMETRIC.MINISWHITE,
+            )
     except (ValueError, LookupError):  # decoding says what is wrong
-        return False
+        return _Display()
 
 
 def _only_dataset(path: Path) -> np.ndarray:
@@ -196,10 +212,14 @@ def read_mask(path: Path) -> Mask:
     if path.suffix.lower() in ARRAYS:
         with about(path):
             return mask_of_array(_read_array(path))
-    with decoding(path, pillow_only=_has_tiff_palette(path)) as decoder:
+    display = _display(path)
+    with decoding(path, pillow_only=display.palette) as decoder:
         if len(decoder.pages) > 1:
             raise DataError(f"has {len(decoder.pages)} pages, but a mask has one; save a file for each image")
         pixels = decoder.read(0)
         if isinstance(pixels, Raster):
-            return _from_bands(pixels.values, lossy=False)
+            values = pixels.values
+            if display.inverted:
+                values = ~values if values.dtype.kind == "u" else -values
+            return _from_bands(values, lossy=False)
         return _from_pillow(pixels, lossy=pixels.format in ("JPEG", "MPO"))

@@ -195,7 +195,7 @@ class Labels:
         """Each row's place among `ids`, which come from the file `source` and are row numbers if `numbered`."""
         with about(self.name):
             if self.positional:
-                if not (numbered or are_row_numbers(ids) or are_row_numbers(["0", *ids])):  # R counts from 1
+                if not (numbered or are_row_numbers(ids)):
                     raise DataError(f"has no `id` column, but the rows of {source} have ids; add one, with a header")
                 if len(self) != len(ids):
                     raise DataError(f"has {len(self)} rows and no ids, but {source} has {len(ids)} rows")

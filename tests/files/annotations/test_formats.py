@@ -276,3 +276,9 @@ def test_parts_are_named_as_for_classes():
         image(f"{part}/a.png")
         write(f"xml/{part}/a.xml", voc())
     assert read_boxes("xml", "photos").parts == ["train", "val"]
+
+
+def test_labelmes_list_numbers_its_classes():
+    write("drawn/labels.txt", "__ignore__\n_background_\nzebra\nant\ncat\n")
+    write("drawn/a.json", {"shapes": [{"label": "cat", "points": OUTLINE}], "imageWidth": 80, "imageHeight": 50})
+    assert [entry.number for entry in open_masks("drawn", ["a.png"]).classes().entries] == [0, 3]

@@ -47,3 +47,9 @@ def test_layouts(ids, labels, parts):
 def test_unclear_layouts_are_refused(ids):
     with pytest.raises(DataError, match="--only"):
         folder_labels(ids.split())
+
+
+@pytest.mark.parametrize("name", ["TestImages", "holdout", "TEST", "test_set"])
+def test_other_names_for_the_test_part(name):
+    found = folder_labels([f"{part}/{label}/1.png" for part in ("train", name) for label in "ab"])
+    assert found.labels == list("abab") and found.parts == ["train", "train", "test", "test"]

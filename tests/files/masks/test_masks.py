@@ -213,3 +213,24 @@ def test_a_voc_data_set_brings_its_own_names():
     Path("set/labelmap.txt").write_text("background:0,0,0::\nleaf:10,200,30::\n")
     Image.fromarray(np.uint8([[[0, 0, 0], [10, 200, 30]]])).save("set/SegmentationClass/a.png")
     assert list(open_masks("set", ["a.jpg"]).classes().names) == ["background", "leaf"]
+
+
+@pytest.mark.parametrize("imagej", [False, True])
+def test_tiffs_that_show_objects_black_mean_their_numbers(imagej):
+    values = DISC * np.uint8(255) if imagej else DISC
+    tifffile.imwrite("a.tif", values, imagej=imagej)
+    with tifffile.TiffFile("a.tif", mode="r+") as file:
+        file.pages.first.tags["PhotometricInterpretation"].overwrite(tifffile.PHOTOMETRIC.MINISWHITE)
+    assert np.array_equal(open_masks("a.tif", ["a.jpg"]).objects("a.jpg"), DISC)
+
+
+def test_an_empty_layer_is_background():
+    masks = saved("a", layer((255, 255, 255), DISC * 0), layer((255, 255, 255), DISC * 255))
+    assert not class_map(masks).any()
+
+
+def test_a_list_may_name_only_the_object():
+    Path("classes.txt").write_text("crack\n")
+    masks = saved("a", DISC * np.uint8(255))
+    classes = masks.classes("classes.txt")
+    assert classes.names == ("background", "crack") and np.array_equal(class_map(masks, classes), DISC)

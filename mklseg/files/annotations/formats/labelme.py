@@ -3,10 +3,11 @@
 import base64
 import io
 import json
+import os
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
@@ -27,9 +28,11 @@ from mklseg.files.annotations.shapes import (
     is_yes,
     stated_size,
 )
+from mklseg.files.masks.classes import VOID_NAME
 from mklseg.rows.ids import without_extension
 from mklseg.support.errors import DataError
 
+NO_OBJECTS = (VOID_NAME, "_background_")  # the labels for what is cut out of other shapes
 _STROKE = 10  # the width at which LabelMe draws lines and points
 _LINES = ("line", "linestrip")
 _POLYGONS = ("polygon", "oriented_rectangle")
@@ -89,12 +92,22 @@ def _shape(entry: dict[str, Any]) -> Shape:
     )
 
 
+def _listed_classes(document: Document) -> list[str]:
+    """The classes in the nearest `labels.txt`, whose order gives them their numbers."""
+    for folder in Path(os.path.abspath(document.path)).parents[:3]:
+        path = folder / "labels.txt"
+        if path.is_file() and (listing := Document(path, path.read_bytes())).head in NO_OBJECTS:
+            return [name for _, name in listing.lines() if name not in NO_OBJECTS]
+    return []
+
+
 def read(document: Document) -> Iterator[Annotation]:
     """The one image's annotation."""
     content = document.json
     size = stated_size(content.get("imageWidth"), content.get("imageHeight"))
     shapes = [_shape(entry) for entry in content["shapes"]]
-    yield Annotation(document.path, document.own_names(content.get("imagePath")), shapes, size)
+    names = document.own_names(content.get("imagePath"))
+    yield Annotation(document.path, names, shapes, size, _listed_classes(document))
 
 
 def _inset(polygon: np.ndarray) -> np.ndarray:
@@ -131,4 +144,4 @@ def write(dataset: Dataset) -> Files:
         }
         yield image.id, image.path
         yield f"{without_extension(image.id)}.json", json.dumps(content).encode()
-    yield "labels.txt", "\n".join(["__ignore__", "_background_", *dataset.classes, ""]).encode()
+    yield "labels.txt", "\n".join([*NO_OBJECTS, *dataset.classes, ""]).encode()
