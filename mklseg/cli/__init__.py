@@ -45,6 +45,7 @@ class Command(click.Command):
     """Turns what users can mend into a short message."""
 
     def invoke(self, ctx: click.Context) -> Any:
+        """Run the command. Bad data exits with 1, and bad options with 2."""
         from mklseg.cli import terminal
         from mklseg.support.errors import DataError, OptionError
 
@@ -68,20 +69,22 @@ class Commands(Command, click.Group):
         self.summaries = summaries
 
     def list_commands(self, ctx: click.Context) -> list[str]:
+        """The commands' names, in the order of their use."""
         return list(self.summaries)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        """Import one command."""
         if cmd_name not in self.summaries:
             return None
         command = importlib.import_module(f"{self.package}.{cmd_name.replace('-', '_')}").command
         for parameter in command.params:  # shells complete only what Click knows to be a path
-            if parameter.type is click.STRING and (
-                isinstance(parameter, click.Argument) or _PATHS.search(parameter.metavar or "")
-            ):
+            is_path = isinstance(parameter, click.Argument) or _PATHS.search(parameter.metavar or "")
+            if is_path and parameter.type is click.STRING:
                 parameter.type = click.Path(readable=False)
         return command
 
     def shell_complete(self, ctx: click.Context, incomplete: str) -> list[Any]:
+        """Complete a command's name without importing any."""
         from click.shell_completion import CompletionItem
 
         names = [
@@ -90,6 +93,7 @@ class Commands(Command, click.Group):
         return names + click.Command.shell_complete(self, ctx, incomplete)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """List the commands in the help without importing any."""
         with formatter.section("Commands"):
             formatter.write_dl(list(self.summaries.items()))
 

@@ -23,7 +23,8 @@ _WORDS = {
 
 def _convert(value: Any, hint: Any) -> Any:
     """Return `value` as the type `hint`, or raise TypeError. Integers are positive and reals are not negative."""
-    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
+    origin = typing.get_origin(hint)
+    arguments = typing.get_args(hint)
     if origin in (types.UnionType, typing.Union):
         for option in arguments:
             try:
@@ -52,7 +53,8 @@ def _convert(value: Any, hint: Any) -> Any:
 
 
 def _expected(hint: Any) -> str:
-    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
+    origin = typing.get_origin(hint)
+    arguments = typing.get_args(hint)
     if origin is typing.Literal:
         return " or ".join(map(repr, arguments))
     if origin is tuple:
