@@ -1,7 +1,7 @@
 """The maps and channels on offer, among which kernel weights choose, and their resolution for a set of boxes."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from PIL import Image
@@ -54,6 +54,12 @@ _SAMPLE_CELLS = 36  # that span a sample; half as many of a network's
 _LEAST_ANCHOR = 16  # in a tile's pixels
 _SMALL = 24  # smaller objects are enlarged to so many pixels
 _MOST_SCALE = 4.0
+
+
+def for_crops(channels: Mapping[str, Channel]) -> dict[str, Channel]:
+    """Those of the channels that can do without a box's surroundings, which a crop does not show, cut to the box."""
+    usable = {name: own for name, own in channels.items() if not (own.affinity or own.profile or own.margin > 0.5)}
+    return {name: replace(own, margin=min(own.margin, 0)) for name, own in usable.items()}
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import numpy as np
 from mklseg.metrics.boxes import rows_by_number
 from mklseg.recognition.dense.calibration import fit_calibrator, fit_ranker
 from mklseg.recognition.dense.crowding import clumps
-from mklseg.recognition.dense.design import PROPOSING, REFINING, Resolution, fit_pyramids
+from mklseg.recognition.dense.design import PROPOSING, REFINING, Resolution, fit_pyramids, for_crops
 from mklseg.recognition.dense.maps import Pyramid, maps_of, needed
 from mklseg.recognition.dense.model import Cascade
 from mklseg.recognition.dense.proposals import anchors_for, choose_symmetry, train_proposer
@@ -81,7 +81,8 @@ def survey(task: Task) -> Survey:
     pyramids = fit_pyramids(task.examples, resolution, task.tools, rng)
     mapped = imap(lambda job: _views(*job, resolution.tiling, pyramids), enumerate(task.examples))
     views = [view for part in progress(mapped, len(task.examples), "image") for view in part]
-    pasted = [view for job in clumps(task.examples, rng) for view in _views(*job, resolution.tiling, pyramids)]
+    made = [] if task.from_crops else clumps(task.examples, rng)
+    pasted = [view for job in made for view in _views(*job, resolution.tiling, pyramids)]
     return Survey(resolution, pyramids, views, pasted)
 
 
@@ -95,11 +96,13 @@ def train_on(surveyed: Survey, task: Task) -> Trained:
     if len({view.fold for view in views if len(view.objects)}) < 2:
         raise DataError("its boxes are too thin to learn from; each side needs a few pixels")
     smallest = surveyed.resolution.smallest_anchor
-    symmetry = choose_symmetry(course, smallest, PROPOSING)
+    proposing = for_crops(PROPOSING) if task.from_crops else PROPOSING
+    refining = for_crops(REFINING) if task.from_crops else REFINING
+    symmetry = choose_symmetry(course, smallest, proposing)
     course = replace(course, turn_count=SYMMETRIES[symmetry])
 
-    first = train_proposer(course, anchors_for(course, smallest), PROPOSING, rng)
-    second = train_refiner(course, first.proposals, REFINING, rng)
+    first = train_proposer(course, anchors_for(course, smallest), proposing, rng)
+    second = train_refiner(course, first.proposals, refining, rng)
     ranker = fit_ranker(course, second.evidence, any_size=task.from_crops or task.plan.min_size is not None)
     ranked = [ranker(evidence, view.tile.scale) for view, evidence in zip(views, second.evidence, strict=True)]
     calibrator = fit_calibrator(course, ranked)
