@@ -37,11 +37,11 @@ def main(folder, train, test, cost, output):
         sizes, aspect = np.sqrt(sides.prod(1)), np.median(sides[:, 0] / sides[:, 1]) ** 0.5
         scale, halves = 1.1 * _WINDOW / sizes.min(), sizes[:, None] * (aspect, 1 / aspect) / 2
         corners = np.rint(np.hstack([centres - halves, centres + halves]) * scale + _PAD).astype(int).tolist()
-        start, options = time.perf_counter(), dlib.simple_object_detector_training_options()
+        start, options = time.process_time(), dlib.simple_object_detector_training_options()
         options.C, options.num_threads, options.add_left_right_image_flips = float(cost), 1, True
         truths = [[dlib.rectangle(*c) for c, row in zip(corners, own, strict=True) if row["id"] == n] for n in names]
         detector = dlib.train_simple_object_detector([_pixels(folder, n, scale) for n in names], truths, options)
-        seconds += time.perf_counter() - start
+        seconds += time.process_time() - start
         detector.save(output)  # only the class that loads it gives scores
         detector = dlib.fhog_object_detector(output)
         for name in tested:

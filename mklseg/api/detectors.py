@@ -70,7 +70,8 @@ class ObjectDetector:
     ) -> list[list[Detection]]:
         """Each image's detections, best first: those that reach their class's threshold, or else `threshold`.
 
-        `most` limits those of a class in an image. The default method's scores are probabilities.
+        `most` limits those of a class in an image. Scores are probabilities, unless training named a `method`
+        of the papers; then they are margins about 0.
         """
         results = self._accepted(images, threshold, most)
         return [[self._detection(found, row) for row in range(len(found.boxes))] for found in results]

@@ -1,29 +1,24 @@
 """Every detector behind one interface: a first stage proposes boxes, and a second may rescore and refine them."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from mklseg.metrics.detections import DetectionScores
-from mklseg.recognition import held_out
 from mklseg.recognition.constellation.training import CONSTELLATION
-from mklseg.recognition.cropping import Cropper
+from mklseg.recognition.dense.calibration import sigmoid
 from mklseg.recognition.dense.training import DENSE
-from mklseg.recognition.examples import Detections, Example
+from mklseg.recognition.examples import Detections
 from mklseg.recognition.families.training import MULTIPLICATIVE
-from mklseg.recognition.mosaics import as_scenes, from_crops
 from mklseg.recognition.regions.training import REGIONS
-from mklseg.recognition.rescoring import Rescorer, train_rescorer
-from mklseg.recognition.stages import CANDIDATES, Plan, Stage, Task, Tools
+from mklseg.recognition.rescoring import Rescorer
+from mklseg.recognition.stages import Plan, Stage
 from mklseg.recognition.tiles import merged
 from mklseg.recognition.windows.matching import INTERSECTION
 from mklseg.recognition.windows.training import BINARY, STRUCTURED
 from mklseg.support.compatibility import changed_fields, option, refuse_others
-from mklseg.support.errors import DataError, lookup
-from mklseg.support.messages import note
+from mklseg.support.errors import lookup
 from mklseg.support.stored import stored
 from mklseg.support.threads import each
 
@@ -41,7 +36,7 @@ METHODS = {
 }
 
 
-@stored("detection.detector", "method classes stage rescorer thresholds candidates overlap inside runners_up")
+@stored("detection.detector", "method classes stage rescorer thresholds candidates overlap inside runners_up platt")
 @dataclass(frozen=True)
 class Detector:
     """A trained detector. `Detections.classes` are places in `classes`.
@@ -50,7 +45,8 @@ class Detector:
 
     The rest is for stages that give a set number of boxes. They are asked for at least `candidates` of each class,
     and `runners_up` are kept even if not accepted. A box is suppressed if its IoU with a better one of its class
-    exceeds `overlap`, or if they share more than `inside` of the smaller.
+    exceeds `overlap`, or if they share more than `inside` of the smaller. With `platt`, a slope and an offset, a
+    sigmoid then turns the scores into probabilities.
     """
 
     method: str
@@ -62,6 +58,12 @@ class Detector:
     overlap: float = 0.3
     inside: float = 0.7
     runners_up: int = 10
+    platt: np.ndarray | None = None
+
+    @property
+    def gives_probabilities(self) -> bool:
+        """Whether scores are probabilities, and not margins about 0."""
+        return self.stage.is_complete or self.platt is not None
 
     def accepts(self, found: Detections, threshold: float | None = None) -> np.ndarray:
         """Which detections reach their class's threshold, (count,). Any `threshold` but 0 takes the place of that."""
@@ -85,7 +87,14 @@ class Detector:
             found = merged(tiles, each(lambda tile: self._searched(tile.cut(image), most), tiles), self.overlap)
         else:
             found = self._searched(image, most, previous)
-        return found.thinned(lambda _, scores: np.argsort(-scores, kind="stable")[:most])
+        return self.calibrated(found.thinned(lambda _, scores: np.argsort(-scores, kind="stable")[:most]))
+
+    def calibrated(self, found: Detections) -> Detections:
+        """The stages' detections, with `platt` applied."""
+        if self.platt is None:
+            return found
+        slope, offset = self.platt
+        return replace(found, scores=sigmoid(slope * found.scores + offset))
 
     def _searched(self, image: Image.Image, most: int | None, previous: Detections | None = None) -> Detections:
         """Without `most`, ask for ever more boxes until every class has some that are not accepted."""
@@ -99,7 +108,7 @@ class Detector:
             if self.rescorer:
                 found = self.rescorer.refine(image, found)
             found = found.best(wanted, self.overlap, self.inside)
-            accepted = np.bincount(found.classes[self.accepts(found)]).max(initial=0)
+            accepted = np.bincount(found.classes[found.scores >= 0]).max(initial=0)
             if most or accepted < _NEARLY_FULL * wanted:
                 return found
             wanted *= 3
@@ -114,19 +123,6 @@ class Detector:
         return facts
 
 
-@dataclass(frozen=True)
-class Training:
-    """A detector, and if its method holds images out, what it found in the `examples` that way, and the `scores`.
-
-    The examples are those that were given, unless crops became mosaics or a single image was cut up.
-    """
-
-    detector: Detector
-    examples: Sequence[Example]
-    held_out: list[Detections] | None = None
-    scores: DetectionScores | None = None
-
-
 def method_name(plan: Plan, **others: Any) -> str:
     """The key of `METHODS` to use, once it is sure that the plan, and any `others` that are set, go with it."""
     name = plan.method or ("dense" if plan.C is None and plan.rescore else "structured")
@@ -134,46 +130,3 @@ def method_name(plan: Plan, **others: Any) -> str:
     given = changed_fields(plan) + [key for key, value in others.items() if value]
     refuse_others(given, (*method.takes, *_EVERY_METHOD_TAKES), option("method", name))
     return name
-
-
-def _check_counts(examples: Sequence[Example], classes: Sequence[str], least: int) -> None:
-    labels = np.concatenate([example.classes for example in examples])
-    counts = np.bincount(labels[labels >= 0], minlength=len(classes))
-    if counts.min() < least:
-        rarest = classes[int(counts.argmin())]
-        raise DataError(f"has too few objects: {counts.min()} of {rarest!r}, where {least} are needed")
-
-
-def train_detector(
-    examples: Sequence[Example], classes: Sequence[str], plan: Plan, tools: Tools, cropper: Cropper
-) -> Training:
-    """Train both stages. `Example.classes` are places in `classes`. `cropper` is for a named method's second stage."""
-    name = method_name(plan)
-    method = METHODS[name]
-    _check_counts(examples, classes, method.least)
-    cropped = from_crops(examples)
-    scenes = as_scenes(examples, plan.seed) if method.mosaics else examples
-    if method.holds_out:
-        parts = held_out.separable(scenes)
-        if plan.method is None and (cropped or parts is None):
-            reason = "the objects come as tight crops" if cropped else "there are too few objects to hold any out"
-            note(f"{reason}, so the method is structured")
-            return train_detector(examples, classes, replace(plan, method="structured"), tools, cropper)
-        if parts is None:
-            raise DataError(f"{option('method', name)} needs objects in two images, or many in one")
-        scenes = parts
-
-    trained = method.train(Task(scenes, len(classes), cropped, replace(plan, method=name), tools))
-    detector = Detector(name, tuple(classes), trained.stage, None, np.zeros(len(classes)), CANDIDATES)
-    if trained.held_out is not None:
-        thresholds = held_out.thresholds(scenes, trained.held_out, len(classes))
-        scores = held_out.scores(scenes, trained.held_out, thresholds)
-        detector = replace(detector if plan.rescore else detector.unrefined(), thresholds=thresholds)
-        return Training(detector, scenes, trained.held_out, scores)
-    if plan.rescore and trained.candidates is not None:
-        boxes = replace(cropper, contours=tools.contours)
-        if cropped:  # a crop shows no surroundings
-            boxes = replace(boxes, margin=0.0)
-        rescorer = train_rescorer(boxes, scenes, trained.candidates, classes, method.share, plan.seed)
-        detector = replace(detector, rescorer=rescorer)
-    return Training(detector, scenes)

@@ -12,7 +12,8 @@ from mklseg.support.boxes import areas
 
 WHOLE = 0.9  # the share of an object that a part of an image must show
 
-_LEAST_QUARTERED = 8  # objects that must survive the cutting of a single image
+_FOLDS = 4
+_LEAST_QUARTERED = 3  # objects that must survive the cutting of a single image
 _LEAST_THRESHOLD = 0.25  # a class that was hardly learned must not fill the pictures with guesses
 
 
@@ -24,15 +25,40 @@ class Verdicts:
     counted: np.ndarray
 
 
-def group_numbers(examples: Sequence[Example]) -> np.ndarray:
+def _group_numbers(examples: Sequence[Example]) -> np.ndarray:
     """Each example's group, counted from 0. An example without one is a group of its own."""
     names = [example.group or f"/{number}" for number, example in enumerate(examples)]
     return np.unique(names, return_inverse=True)[1]
 
 
+def _class_counts(examples: Sequence[Example], class_count: int) -> np.ndarray:
+    """The objects of each class in each group, (groups, classes)."""
+    groups = _group_numbers(examples)
+    counts = np.zeros((groups.max() + 1, class_count), int)
+    for group, example in zip(groups, examples, strict=True):
+        counts[group] += np.bincount(example.classes[example.classes != IGNORED], minlength=class_count)
+    return counts
+
+
+def folds_of(examples: Sequence[Example], class_count: int, rng: np.random.Generator) -> np.ndarray:
+    """Each example's fold. Groups stay whole, and each goes where its classes are scarcest so far."""
+    counts = _class_counts(examples, class_count)
+    shares = counts / counts.sum(0)
+    fold_count = min(_FOLDS, int(np.count_nonzero(counts.sum(1))))
+    held = np.zeros((fold_count, class_count))
+    members = np.zeros(fold_count)
+    folds = np.zeros(len(counts), int)
+    order = rng.permutation(len(counts))
+    for group in order[np.argsort(-shares[order].max(1), kind="stable")]:
+        folds[group] = np.lexsort([members, held @ shares[group]])[0]
+        held[folds[group]] += shares[group]
+        members[folds[group]] += 1
+    return folds[_group_numbers(examples)]
+
+
 def _boxed_groups(examples: Sequence[Example]) -> int:
     boxed = [(example.classes != IGNORED).any() for example in examples]
-    return len(np.unique(group_numbers(examples)[boxed]))
+    return len(np.unique(_group_numbers(examples)[boxed]))
 
 
 def part_of(example: Example, region: Sequence[int]) -> Example:
@@ -128,3 +154,13 @@ def scores(examples: Sequence[Example], detections: Sequence[Detections], limits
     found = _found(detections)
     found = replace(found, accepted=found.scores >= limits[found.classes])
     return detection_scores(found, _truth(examples, len(limits)), len(examples))
+
+
+def sample(examples: Sequence[Example], most: int, rng: np.random.Generator) -> list[Example]:
+    """At `most` so many examples, shared evenly among the classes of their first boxes and the background."""
+    shuffled = [examples[place] for place in rng.permutation(len(examples))]
+    kinds = np.array([example.classes[0] if len(example.classes) else IGNORED for example in shuffled])
+    ranks = np.zeros(len(kinds), int)
+    for kind in np.unique(kinds):
+        ranks[kinds == kind] = np.arange(np.count_nonzero(kinds == kind))
+    return [shuffled[place] for place in np.argsort(ranks, kind="stable")[:most]]

@@ -97,8 +97,8 @@ def test_tiny_and_blank_images_have_no_objects(model, size):
     assert detectors.load(str(model)).count([Image.new("L", size, 110)]).tolist() == [[0, 0, 0]]
 
 
-def test_one_image_with_many_objects_is_enough(run):
-    write(run, "one", [scene(0, 5, 14, kinds=["disc"])])
+def test_one_image_with_several_objects_is_enough(run):
+    write(run, "one", [scene(0, 4, 6, kinds=["disc"])])
     write(run, "new", [scene(1, 4, 9, kinds=["disc"])])
     printed = run("detect train one --labels one.tsv -o d.npz")
     assert "dense" in printed and "AP at 0.5" in printed
@@ -106,11 +106,25 @@ def test_one_image_with_many_objects_is_enough(run):
 
 
 def test_a_named_method_has_no_cap_either(run):
-    write(run, "few", [scene(0, 2, 2, kinds=["disc"])])
+    write(run, "few", [scene(0, 2, 1, kinds=["disc"])])
     write(run, "many", [scene(1, 6, 34, kinds=["disc"])])
-    assert "many in one" in run("detect train few --labels few.tsv --method dense -o d.npz", code=1)
+    assert "several in one" in run("detect train few --labels few.tsv --method dense -o d.npz", code=1)
     assert "structured" in run("detect train few --labels few.tsv -o d.npz")
-    assert len(run.table("detect run many --threshold 0 --model d.npz")["id"]) == 34
+    scores = run.table("detect run many --threshold 0 --model d.npz")["score"]
+    assert len(scores) == 34 and all(0.5 <= float(score) <= 1 for score in scores)
+
+
+def test_crops_of_one_shape_get_the_window_search_and_held_out_probabilities(run):
+    crops = []
+    for seed in range(12):
+        image, (box,), labels = scene(seed, 1, 1, kinds=["disc"])
+        crops.append((image.crop(box.tolist()).resize((30, 30)), [[0, 0, 30, 30]], labels))
+    write(run, "crops", crops + [(scene(seed, 1, 0)[0].resize((30, 30)), [], []) for seed in range(12)])
+    write(run, "new", [scene(20, 3, 4, kinds=["disc"])])
+    printed = run("detect train crops --labels crops.tsv -o d.npz")
+    assert "structured" in printed and "AP at 0.5" in printed
+    table = run.table("detect run new --model d.npz")
+    assert table["accepted"].count("1") == 4 and all(0 <= float(score) <= 1 for score in table["score"])
 
 
 def test_bad_arguments_in_python_name_the_parameter():

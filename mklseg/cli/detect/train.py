@@ -21,7 +21,7 @@ from mklseg.rows.groups import Grouping
     "--method",
     type=click.Choice(list(METHODS)),
     metavar="NAME",
-    help=", ".join(METHODS) + ".  [default: dense; structured for crops]",
+    help=", ".join(METHODS) + ".  [default: dense; structured for crops of one shape]",
 )
 @click.option(
     "--rescore/--no-rescore", default=True, help="Add the second stage; multiplicative and constellation have none."

@@ -84,7 +84,7 @@ def detect_all(detector: Detector, image_set: ImageSet, search: Search, outputs:
             from mklseg.reports.detectors import with_detections
 
             shown = found.columns[ACCEPTED] == 1
-            shown[:1] |= not detector.stage.is_complete  # scores that are not chances may all lie below 0
+            shown[:1] |= not detector.gives_probabilities  # margins may all lie below 0
             write_png(pictures[name], with_detections(image, found.take(np.flatnonzero(shown)), detector.classes))
         if outputs.masks:
             found = _with_masks_written(found, stems[name], image_set)
@@ -127,7 +127,7 @@ def _check(detector: Detector, model: str, selection: Selection, search: Search,
         raise OptionError("--track needs a model from --method multiplicative")
     if selection.shard.count > 1 and (search.track or outputs.coco is not None):
         raise OptionError("--shard goes with neither --track nor --coco")
-    if detector.stage.is_complete and not 0 <= (search.threshold or 0) <= 1:
+    if detector.gives_probabilities and not 0 <= (search.threshold or 0) <= 1:
         raise OptionError(f"{model}: its scores are probabilities, so --threshold must lie between 0 and 1")
     if outputs.counts and os.path.realpath(outputs.counts) == os.path.realpath(outputs.table):
         raise OptionError("--counts and -o name the same output; give the detections a file with -o")

@@ -25,7 +25,8 @@ _EITHER = (None, None)
 Bounds = Sequence[tuple[float | None, float | None]]
 
 
-def _sigmoid(logits: np.ndarray) -> np.ndarray:
+def sigmoid(logits: np.ndarray) -> np.ndarray:
+    """The logistic function."""
     return (1 + np.tanh(logits / 2)) / 2
 
 
@@ -39,7 +40,7 @@ def _logistic(
         logits = rows @ coefficients
         away = coefficients - start
         value = weights @ (np.logaddexp(0, logits) - targets * logits) + pull @ away**2 / 2
-        return value, (weights * (_sigmoid(logits) - targets)) @ rows + pull * away
+        return value, (weights * (sigmoid(logits) - targets)) @ rows + pull * away
 
     return minimize(loss, start, jac=True, bounds=bounds, options={"maxiter": 200}).x
 
@@ -84,7 +85,7 @@ class Ranker:
     def __call__(self, evidence: Evidence, scale: float) -> Detections:
         """One tile's detections, whose scores are logits."""
         logits = self.cues(evidence, scale) @ self.weights
-        chances = _sigmoid(logits)
+        chances = sigmoid(logits)
         parts = []
         for label in range(logits.shape[1]):
             rows = np.flatnonzero(chances[:, label] >= min(self.floor, chances.max()))
@@ -138,14 +139,14 @@ class Calibrator:
         """(count, 4): the logit, overlap and nesting with better boxes of the class, and overlap with others."""
         cues = np.zeros((len(found.boxes), 4))
         cues[:, 0] = found.scores
-        chances = _sigmoid(found.scores)
+        chances = sigmoid(found.scores)
         likely = found.take(np.flatnonzero(chances > 0.05))
         for start in range(0, len(cues), _CHUNK):
             rows = slice(start, start + _CHUNK)
             shared = intersections(found.boxes[rows], likely.boxes)
             own = areas(found.boxes[rows])[:, None]
             others = areas(likely.boxes)
-            better = (likely.scores > found.scores[rows, None]) * _sigmoid(likely.scores)
+            better = (likely.scores > found.scores[rows, None]) * sigmoid(likely.scores)
             alike = likely.classes == found.classes[rows, None]
             overlaps = better * ramp(shared / (own + others - shared), self.touching, 0.55)
             nestings = better * ramp(shared / np.minimum(own, others), self.nested, 1)
@@ -155,7 +156,7 @@ class Calibrator:
 
     def __call__(self, found: Detections) -> Detections:
         """One tile's detections, with chances for scores."""
-        return replace(found, scores=_sigmoid(self.cues(found) @ self.weights + self.offsets[found.classes]))
+        return replace(found, scores=sigmoid(self.cues(found) @ self.weights + self.offsets[found.classes]))
 
 
 def fit_calibrator(course: Course, detections: Sequence[Detections]) -> Calibrator:

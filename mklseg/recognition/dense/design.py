@@ -85,8 +85,8 @@ class Resolution:
             quarter = min(quarter, 2 * min_size)
         full = float(np.clip(_SMALL / quarter, 1, _MOST_SCALE))
         side = float(np.median([np.sqrt(np.prod(example.size)) for example in examples]))
-        # A network's time follows its cells: enough for the objects, but 24² to 46² an image unless they are tiny.
-        cell = min(max(quarter / 3.5, min(side / 46, quarter / 2)), side / 24)
+        # A network's time follows its cells: enough for the objects, but 24² to 40² an image unless they are tiny.
+        cell = min(max(quarter / 3.5, min(side / 40, quarter / 1.7)), side / 24)
         largest = 4 * float(sizes(boxes).max())
         smallest = min_size or 1.05 * smallest
         return cls(min(64 / small, full), min(128 / quarter, full), cell if network else None, smallest, largest)

@@ -15,8 +15,8 @@ from mklseg.recognition.dense.proposals import anchors_for, choose_symmetry, tra
 from mklseg.recognition.dense.refining import train_refiner
 from mklseg.recognition.dense.symmetry import SYMMETRIES
 from mklseg.recognition.dense.views import Course, View, objects_in
-from mklseg.recognition.examples import IGNORED, Example
-from mklseg.recognition.held_out import group_numbers
+from mklseg.recognition.examples import Example
+from mklseg.recognition.held_out import folds_of
 from mklseg.recognition.stages import Method, Task, Trained
 from mklseg.recognition.tiles import Tiling, merged
 from mklseg.support.errors import DataError
@@ -24,34 +24,8 @@ from mklseg.support.messages import progress
 from mklseg.support.resources import require
 from mklseg.support.threads import imap
 
-_FOLDS = 4
 _BYTES = 14  # that the maps and proposals of a tile's pixel take, at most
 _WORKSPACE = 1e9
-
-
-def _class_counts(examples: Sequence[Example], class_count: int) -> np.ndarray:
-    """The objects of each class in each group, (groups, classes)."""
-    groups = group_numbers(examples)
-    counts = np.zeros((groups.max() + 1, class_count), int)
-    for group, example in zip(groups, examples, strict=True):
-        counts[group] += np.bincount(example.classes[example.classes != IGNORED], minlength=class_count)
-    return counts
-
-
-def _folds(examples: Sequence[Example], class_count: int, rng: np.random.Generator) -> np.ndarray:
-    """Each example's fold. Groups stay whole, and each goes where its classes are scarcest so far."""
-    counts = _class_counts(examples, class_count)
-    shares = counts / counts.sum(0)
-    fold_count = min(_FOLDS, int(np.count_nonzero(counts.sum(1))))
-    held = np.zeros((fold_count, class_count))
-    members = np.zeros(fold_count)
-    folds = np.zeros(len(counts), int)
-    order = rng.permutation(len(counts))
-    for group in order[np.argsort(-shares[order].max(1), kind="stable")]:
-        folds[group] = np.lexsort([members, held @ shares[group]])[0]
-        held[folds[group]] += shares[group]
-        members[folds[group]] += 1
-    return folds[group_numbers(examples)]
 
 
 @dataclass(frozen=True)
@@ -86,13 +60,19 @@ def survey(task: Task) -> Survey:
     return Survey(resolution, pyramids, views, pasted)
 
 
+def _lesson_count(surveyed: Survey) -> int:
+    """Many shifted copies of few objects, and fewer of many. Pasted objects bring only new surroundings."""
+    real, pasted = (sum(len(view.objects) for view in views) for views in (surveyed.views, surveyed.clumps))
+    return min(150 * real + 15 * pasted, int(np.clip(10 * real, 8000, 20_000)))
+
+
 def train_on(surveyed: Survey, task: Task) -> Trained:
     """Train both stages on the views of the task's examples."""
     rng = np.random.default_rng(task.plan.seed)
-    folds = _folds(task.examples, task.class_count, rng)
+    folds = folds_of(task.examples, task.class_count, rng)
     views = [replace(view, fold=int(folds[view.source])) for view in surveyed.views + surveyed.clumps]
     flips = {name: part.flips for pyramid in surveyed.pyramids for name, part in pyramid.reductions.items()}
-    course = Course(views, task.class_count, int(folds.max()) + 1, flips, task.plan.seed)
+    course = Course(views, task.class_count, int(folds.max()) + 1, flips, _lesson_count(surveyed), task.plan.seed)
     if len({view.fold for view in views if len(view.objects)}) < 2:
         raise DataError("its boxes are too thin to learn from; each side needs a few pixels")
     smallest = surveyed.resolution.smallest_anchor

@@ -118,12 +118,16 @@ class Lessons:
 
 @dataclass(frozen=True)
 class Course:
-    """All that both stages train on. `flips` has each map's, and the first `turn_count` turns keep a class the same."""
+    """All that both stages train on. `flips` has each map's, and the first `turn_count` turns keep a class the same.
+
+    `lesson_count` is the number of boxes near objects that are worth learning from.
+    """
 
     views: Sequence[View]
     class_count: int
     fold_count: int
     flips: Mapping[str, np.ndarray]
+    lesson_count: int
     seed: int
     turn_count: int = 1
 
@@ -139,11 +143,6 @@ class Course:
         counts = np.bincount(classes[classes != IGNORED], minlength=self.class_count)
         weights = np.maximum(counts, 1) ** -_BALANCE
         return weights * counts.sum() / (weights @ counts)
-
-    @property
-    def lesson_count(self) -> int:
-        """How many boxes near objects are worth learning from."""
-        return min(150 * len(self.objects), int(np.clip(10 * len(self.objects), 8000, 20_000)))
 
     def copies(self, view: View, total: float, rng: np.random.Generator) -> np.ndarray:
         """The view's objects, repeated so that all views together give about `total` boxes."""
