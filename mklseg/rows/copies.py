@@ -1,6 +1,7 @@
 """Finds near copies of images: re-saved, resized, mirrored, turned, lightly cropped, brightened or noisy.
 
-An image's fingerprint is a small grey thumbnail. `copy_search` proposes pairs, and `copy_check` judges each.
+An image's fingerprint is a small grey thumbnail, its size and its tint.
+`copy_search` proposes pairs, and `copy_check` judges each.
 """
 
 import numpy as np
@@ -8,13 +9,20 @@ from PIL import Image
 
 from mklseg.rows.copy_check import agreement, coarse_warps
 from mklseg.rows.copy_search import Pairs, likely_pairs, shows_usual_scene, sketches
-from mklseg.rows.thumbnails import SIDE, Thumbnails
+from mklseg.rows.thumbnails import QUARTER_TURNS, SIDE, Thumbnails
 from mklseg.support.threads import each
 
 FINGERPRINT_SIDE = 2 * SIDE  # an image may be decoded this small
-FINGERPRINT_BYTES = SIDE * SIDE + 2
+FINGERPRINT_BYTES = SIDE * SIDE + 4
 _BATCH = 128  # pairs
 _ROUNDS = 4
+
+
+def _tint(view: Image.Image) -> np.ndarray:
+    """Cb and Cr, (2,), averaged so that the most colourful places count most. Grey is 128."""
+    sampled = view.resize((SIDE, SIDE), Image.Resampling.NEAREST).convert("RGB").reduce(4)
+    chroma = np.asarray(sampled.convert("YCbCr"), float)[..., 1:].reshape(-1, 2) - 128
+    return np.rint(np.average(chroma, 0, weights=(chroma**2).sum(1) + 1)) + 128
 
 
 def fingerprint(*views: Image.Image) -> np.ndarray:
@@ -22,11 +30,12 @@ def fingerprint(*views: Image.Image) -> np.ndarray:
     small = [view.convert("L").resize((SIDE, SIDE), Image.Resampling.BILINEAR, reducing_gap=2) for view in views]
     pixels = np.array(small).sum(0) // len(small)
     size = np.minimum(views[0].size, 255)
-    return np.append(pixels, size).astype(np.uint8)
+    return np.concatenate([pixels.ravel(), size, _tint(views[0])]).astype(np.uint8)
 
 
 def _thumbnails(fingerprints: np.ndarray) -> Thumbnails:
-    return Thumbnails(fingerprints[:, :-2].reshape(-1, SIDE, SIDE), fingerprints[:, -2:])
+    pixels, sizes, tints = np.split(fingerprints, [SIDE * SIDE, SIDE * SIDE + 2], axis=1)
+    return Thumbnails(pixels.reshape(-1, SIDE, SIDE), sizes, tints - 128.0)
 
 
 def _copies(pairs: Pairs, first: Thumbnails, second: Thumbnails) -> Pairs:
@@ -37,7 +46,8 @@ def _copies(pairs: Pairs, first: Thumbnails, second: Thumbnails) -> Pairs:
         theirs = second.take(pairs.second[rows]).oriented(pairs.orientations[rows])
         places, warps = coarse_warps(ours, theirs)
         if len(places):
-            places = places[agreement(ours.take(places), theirs.take(places), warps).are_copies()]
+            turned = pairs.orientations[rows[places]] >= QUARTER_TURNS
+            places = places[agreement(ours.take(places), theirs.take(places), warps).are_copies(turned)]
         return rows[places]
 
     count = len(pairs.first)

@@ -113,7 +113,8 @@ class Agreement:
 
     `phases` counts every frequency alike, and `places` every place, however faint; 1 is perfect. `worst` is the largest
     local mismatch, from 0. `warp` is how far the alignment is from none, and `gain` how far the brightness is from
-    equal, as a logarithm. A `plain` picture is a few edges, or stripes.
+    equal, as a logarithm, and `contrast` likewise. `tint` is how far the main colours are apart, from 0 to 2. A `plain`
+    picture is a few edges, or is `striped`; a `two_toned` one is an even shape on an even ground.
     """
 
     phases: np.ndarray
@@ -121,10 +122,17 @@ class Agreement:
     worst: np.ndarray
     warp: np.ndarray
     gain: np.ndarray
+    contrast: np.ndarray
+    tint: np.ndarray
     plain: np.ndarray
+    striped: np.ndarray
+    two_toned: np.ndarray
 
-    def are_copies(self) -> np.ndarray:
-        """The verdicts. Their bounds come from `benchmarks/accuracy/copies.py`."""
+    def are_copies(self, turned: np.ndarray) -> np.ndarray:
+        """The verdicts, given which pairs were `turned` by a quarter.
+
+        The bounds come from `benchmarks/accuracy/copies.py`.
+        """
         # Distinct images seldom align to a seventh of a pixel, so here more noise can be allowed.
         in_place = (self.warp < 0.006) & (self.phases > 0.87) & (self.places > 0.85) & (self.worst < 0.08)
         # Frames from a tripod keep their framing and their light, and differ only where something has moved.
@@ -132,16 +140,34 @@ class Agreement:
         altered = (self.phases > 0.95) & (self.places > 0.9) & (self.worst < np.where(like_frames, 0.03, 0.12))
         # Any two discs or gratings can be warped into each other.
         telling = ~self.plain | (self.warp < 0.012)
-        return in_place | (altered & telling)
+        # A plain picture has little to tell it from others but its colours, and stripes little but their direction.
+        recoloured = (self.plain | self.two_toned) & ((self.tint > 0.3) | (self.gain > 0.4) | (self.contrast > 0.4))
+        recoloured |= self.tint > 1.1  # another hue; a grey copy differs by 1
+        return (in_place | (altered & telling)) & ~recoloured & ~(self.striped & turned)
 
 
-def _is_plain(pixels: np.ndarray) -> np.ndarray:
+def _edges(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Whether each picture has few edges, and whether they all run one way."""
     down, across = np.gradient(blurred(pixels, 0.7), axis=(1, 2))
     slopes = np.hypot(down, across)
     energy = (slopes**2).mean((1, 2)) + 1e-6
     coverage = slopes.mean((1, 2)) ** 2 / energy
     direction = np.abs(((across + 1j * down) ** 2).mean((1, 2))) / energy
-    return (coverage < 0.2) | (direction > 0.97)
+    return coverage < 0.2, direction > 0.97
+
+
+def _is_two_toned(pixels: np.ndarray) -> np.ndarray:
+    """Kurtosis exceeds squared skewness by 1 for two levels, by 1.5 for a sine, and by 3 for a normal distribution."""
+    values = pixels.reshape(len(pixels), -1).astype(np.float32)
+    standard = (values - values.mean(1, keepdims=True)) / (values.std(1, keepdims=True) + 1e-6)
+    squares = standard**2
+    return (squares**2).mean(1) - (squares * standard).mean(1) ** 2 < 1.35
+
+
+def _tint_difference(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The distance between tints, (pairs, 2), as a share of the stronger one. Faint tints count as equal."""
+    stronger = np.linalg.norm([first, second], axis=2).max(0)
+    return np.linalg.norm(first - second, axis=1) / np.maximum(stronger, 20)
 
 
 def agreement(first: Thumbnails, second: Thumbnails, warps: np.ndarray) -> Agreement:
@@ -163,11 +189,17 @@ def agreement(first: Thumbnails, second: Thumbnails, warps: np.ndarray) -> Agree
     correlations = product / np.sqrt(our_power * their_power + 1e-9)
     contrast = (np.sqrt(our_power) - np.sqrt(their_power)) ** 2  # brightening clips, which changes this locally
     mismatch = our_power + their_power - 2 * product - 0.8 * contrast
+    our_few_edges, our_stripes = _edges(first.pixels)
+    their_few_edges, their_stripes = _edges(second.pixels)
     return Agreement(
         phases=_phase_agreement(fixed, moved, inset, sizes),
         places=(weights * correlations).sum((1, 2)) / (weights.sum((1, 2)) + 1e-6),
         worst=(mismatch / (our_power + their_power + energy / 2 + 2)).max((1, 2)),
         warp=np.abs(warps - _IDENTITY).max((1, 2)),
         gain=np.abs(np.log1p(first.pixels.mean((1, 2))) - np.log1p(second.pixels.mean((1, 2)))),
-        plain=_is_plain(first.pixels) & _is_plain(second.pixels),
+        contrast=np.abs(np.log1p(first.pixels.std((1, 2))) - np.log1p(second.pixels.std((1, 2)))),
+        tint=_tint_difference(first.tints, second.tints),
+        plain=(our_few_edges | our_stripes) & (their_few_edges | their_stripes),
+        two_toned=_is_two_toned(first.pixels) & _is_two_toned(second.pixels),
+        striped=our_stripes & their_stripes,
     )

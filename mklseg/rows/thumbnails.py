@@ -7,26 +7,32 @@ import numpy as np
 
 SIDE = 48
 ORIENTATIONS = 8  # quarter turns, each with or without mirroring
+QUARTER_TURNS = 4  # the orientations from this one on swap the axes
 
 
 @dataclass(frozen=True)
 class Thumbnails:
-    """Images squeezed to `pixels`, (images, SIDE, SIDE), and their widths and heights up to 255, (images, 2)."""
+    """Images squeezed to `pixels`, (images, SIDE, SIDE), and their widths and heights up to 255, (images, 2).
+
+    `tints`, (images, 2), are their main colours as Cb and Cr, in which grey is 0.
+    """
 
     pixels: np.ndarray
     sizes: np.ndarray
+    tints: np.ndarray
 
     def __len__(self) -> int:
         return len(self.pixels)
 
     def take(self, rows: np.ndarray | slice) -> "Thumbnails":
         """These images."""
-        return Thumbnails(self.pixels[rows], self.sizes[rows])
+        return Thumbnails(self.pixels[rows], self.sizes[rows], self.tints[rows])
 
     def oriented(self, orientations: np.ndarray) -> "Thumbnails":
         """Each image in an orientation of its own."""
         pixels = np.array(list(map(oriented, self.pixels, orientations)))
-        return Thumbnails(pixels, np.where(orientations[:, None] & 4, self.sizes[:, ::-1], self.sizes))
+        sizes = np.where(orientations[:, None] & QUARTER_TURNS, self.sizes[:, ::-1], self.sizes)
+        return Thumbnails(pixels, sizes, self.tints)
 
 
 def oriented(pictures: np.ndarray, orientation: int) -> np.ndarray:
@@ -35,7 +41,7 @@ def oriented(pictures: np.ndarray, orientation: int) -> np.ndarray:
         pictures = pictures[..., ::-1]
     if orientation & 2:
         pictures = pictures[..., ::-1, :]
-    return pictures.swapaxes(-1, -2) if orientation & 4 else pictures
+    return pictures.swapaxes(-1, -2) if orientation & QUARTER_TURNS else pictures
 
 
 @cache

@@ -69,17 +69,29 @@ def grating(rng):
     return noisy(Image.fromarray(np.tile(128 + 90 * wave, (48, 1)).astype(np.uint8)), 10, rng.integers(10**6))
 
 
+COLOURS = [(92, 96, 14), (155, 60, 59), (35, 74, 151), (40, 130, 60), (80, 80, 80), (190, 190, 190)]
+
+
+def square(colour, margin):
+    image = Image.new("RGB", (64, 64), "white")
+    ImageDraw.Draw(image).rectangle([margin, margin, 64 - margin, 64 - margin], colour)
+    return noisy(image, 3, sum(colour))
+
+
 def test_lookalikes_stay_apart(originals):
     rng = np.random.default_rng(0)
     scene = originals[5]
     moved = [scene.copy() for _ in range(5)]
     for k, frame in enumerate(moved):
         frame.paste(originals[0].resize((24, 24)), (20 + 30 * k, 90))
+    stripes = Image.fromarray(np.tile(128 + 90 * np.sin(np.arange(48) * 0.6), (48, 1)).astype(np.uint8))
     for images in (
         [disc(rng) for _ in range(12)],
         [grating(rng) for _ in range(30)],
         [noisy(scene, 3, seed) for seed in range(14)],
         moved,
+        *([square(colour, margin) for colour in COLOURS] for margin in (9, 20)),
+        [stripes, stripes.transpose(Image.Transpose.TRANSPOSE)],
         [Image.new("L", (9, 9), level) for level in (0, 0, 80, 255)],
     ):
         found = fingerprints(images)
