@@ -31,7 +31,7 @@ def _accuracy(bench: Bench, name: str, features: str, train: Path, options: str)
     test = bench.data / "zoo" / name / "test.tsv"
     bench(f"train-mkl {features} {options} -o model.npz --labels", train)
     bench(f"classify {features} --model model.npz -o predictions.tsv --only", test)
-    return 100 * bench.json("evaluate classes predictions.tsv --truth", test)["mean_class_accuracy"]
+    return 100 * bench.json("evaluate classes predictions.tsv", "--truth", test)["mean_class_accuracy"]
 
 
 def accuracies(bench: Bench, config: str, size: int, options: str = "") -> list[float]:
