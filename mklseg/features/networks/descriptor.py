@@ -13,9 +13,11 @@ from mklseg.features.networks.dense import DenseMaps
 from mklseg.features.networks.runners import EMBEDDING, LAST, Activations, Layer, Runner
 from mklseg.features.picture import normalised
 from mklseg.features.pyramid import axis_shares
+from mklseg.support.errors import OptionError
 from mklseg.support.stored import stored
 
 _LARGEST_OWN_SIDE = 520  # of the inputs that models' own preprocessing makes
+_LARGEST_SIDE = 2048  # attention costs the fourth power of the side
 
 
 @stored("features.network", "model revision sha256 settings_hash precision side layer output grid")
@@ -34,6 +36,10 @@ class Network(Backbone):
     layer: int | None = None
     output: Literal["embedding", "token", "patches", "spread"] = "embedding"
     grid: int = 1
+
+    def __post_init__(self) -> None:
+        if self.side is not None and self.side > _LARGEST_SIDE:
+            raise OptionError(f"side must be at most {_LARGEST_SIDE}")
 
     @property
     def backbone(self) -> Backbone:

@@ -41,13 +41,23 @@ class Preprocessing:
     name: str
     settings: Mapping[str, Any]
 
+    def _by_colour(self, key: str, default: float) -> np.ndarray:
+        """A setting that is one number, or one for each colour: (3,)."""
+        value = self.settings.get(key, default)
+        numbers = value if isinstance(value, list) else [value]
+        if len(numbers) not in (1, 3) or not all(isinstance(number, int | float) for number in numbers):
+            raise DataError(f"{self.name}: its preprocessing has {key} = {value!r}; give one number, or three")
+        return np.broadcast_to(numbers, 3)
+
     @cached_property
     def _gain_and_offset(self) -> tuple[np.ndarray, np.ndarray]:
-        gain = self.settings.get("rescale_factor", 1 / 255) if self.settings.get("do_rescale", True) else 1
+        gain = self._by_colour("rescale_factor", 1 / 255) if self.settings.get("do_rescale", True) else np.ones(3)
         if not self.settings.get("do_normalize", True):
-            return np.full(3, gain, np.float32), np.zeros(3, np.float32)
-        mean = np.broadcast_to(self.settings.get("image_mean", 0.5), 3)
-        deviation = np.broadcast_to(self.settings.get("image_std", 0.5), 3)
+            return gain.astype(np.float32), np.zeros(3, np.float32)
+        mean = self._by_colour("image_mean", 0.5)
+        deviation = self._by_colour("image_std", 0.5)
+        if not deviation.all():
+            raise DataError(f"{self.name}: its preprocessing has an image_std of 0; give a positive one")
         return (gain / deviation).astype(np.float32), (-mean / deviation).astype(np.float32)
 
     def normalised(self, image: Image.Image) -> np.ndarray:

@@ -98,6 +98,12 @@ def test_a_file_that_is_cut_short_or_missing_is_named(run, album, write_dinov2, 
     assert "lacks" in run("features photos -c net.toml -o f.npz", code=1)
 
 
+@pytest.mark.parametrize("settings", ['{"image_mean": [null, 1, 1]}', '{"image_std": 0}', '{"size": "224"}'])
+def test_unusable_preprocessing_is_refused(run, album, write_dinov2, config, settings):
+    Path(write_dinov2(), "preprocessor_config.json").write_text(settings)
+    assert "its preprocessing" in run("features photos -c net.toml -o f.npz", code=1)
+
+
 def test_only_other_architectures_need_the_extra(run, album, write_dinov2, config, monkeypatch):
     monkeypatch.setitem(sys.modules, "transformers", None)
     monkeypatch.setitem(sys.modules, "torch", None)
