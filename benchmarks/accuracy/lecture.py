@@ -30,7 +30,8 @@ def run(bench: Bench) -> Iterator[Figure]:
             *(100 * np.mean(found[f"single-{k}@{name}"]) for k in ("1nn", "1v1"))
         )
         yield rate(f"`{name}` alone, one-vs-all, 3 splits", found[f"single@{name}"], beside=theirs, note=note)
-    for name in (*_COMBINED, "average", "fixed-product", "alignment", "boost", "default"):
+    yield rate("All eight, averaged at the same C = 100", found["single"])
+    for name in (*_COMBINED, "block-l1-shared", "average", "fixed-product", "alignment", "boost", "default"):
         yield rate(
             f"All eight, {name}",
             found[name],

@@ -13,11 +13,11 @@ from benchmarks.speed.mkl import training_kernels
 def run(bench: Bench) -> Iterator[Figure]:
     stack, y = training_kernels(bench)
     line = f"train-mkl {bench.kernels('default')} --labels splits/01/train.tsv --threads 1 -o model.npz"
-    ours, names = timed(lambda: bench(line))[0], np.unique(y)
+    ours, _ = timed(lambda: bench(line))
+    names = np.unique(y)
     tried = names[:: bench.every]
-    theirs = (
-        timed(lambda: [projected_gradient.objective(stack, y == n, 100) for n in tried])[0] * len(names) / len(tried)
-    )
+    theirs, _ = timed(lambda: [projected_gradient.objective(stack, y == name, 100) for name in tried])
+    theirs *= len(names) / len(tried)
     yield Figure(
         "`train-mkl` with no options, over one projected-gradient fit",
         ours / theirs,

@@ -336,18 +336,18 @@ class LpOptions(_NormOptions):
 
 @dataclass(frozen=True)
 class ElasticNetOptions(PenaltyOptions):
-    """l1 for the share `ratio`, and l2 for the rest."""
+    """l1 for the share `ratio`, by default half, and l2 for the rest."""
 
-    ratio: float = 0.5
+    ratio: float | None = None
     name: ClassVar[str] = "elastic-net"
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not 0 <= self.ratio < 1:
+        if self.ratio is not None and not 0 <= self.ratio < 1:
             raise OptionError(f"{option('ratio')} must be at least 0 and below 1")
 
     def build(self, sigma: np.ndarray, names: list[str]) -> Penalty:
-        return ElasticNet(sigma, self.ratio)
+        return ElasticNet(sigma) if self.ratio is None else ElasticNet(sigma, self.ratio)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ def test_a_default_is_as_if_not_given():
 
 @pytest.mark.parametrize(
     ("flags", "penalty"),
-    [({"sigma": 1}, "l1"), ({"p": 3}, "lp"), ({"ratio": 0.2}, "elastic-net"), ({"negative": True}, "gaussian")],
+    [({"sigma": 1}, "l1"), ({"p": 3}, "lp"), ({"ratio": 0.5}, "elastic-net"), ({"negative": True}, "gaussian")],
 )
 def test_an_option_implies_its_penalty(flags, penalty):
     options = training_options(**flags)
