@@ -146,6 +146,9 @@ def test_lists_are_told_from_names_of_several_words():
     assert likely_list(["cat", "dog", "cat dog"]) == "cat dog"
     assert likely_list(["a|b", "b|c"]) == "a|b" and likely_list(["a|b", "c"]) is None
     assert likely_list(["bear", "polar bear", "golden retriever", "labrador retriever", "tench, Tinca tinca"]) is None
+    states = ("healthy", "early blight", "late blight")
+    assert likely_list([f"{plant} {state}" for plant in ("tomato", "potato", "pepper") for state in states]) is None
+    assert likely_list(["a b", "a b c", "a c", "b c", "b d"]) == "a b"
 
 
 def test_a_voc_image_set_leaves_out_its_zeros(saved):
@@ -230,3 +233,9 @@ def test_ids_may_be_an_array(run):
     np.save("ids.npy", ["b.png", "a.png"])
     run("features x.npy --ids ids.npy -o f.npz")
     assert read_source("f.npz").ids == ["b.png", "a.png"]
+
+
+def test_classes_may_differ_only_in_case(run, saved):
+    name = saved("id,label,probability:A,probability:a\n1,A,0.9,0.1\n2,a,0.2,0.8\n")
+    assert read_labels(name).by_class("probability")[0] == ["A", "a"]
+    assert "100.00%" in run("evaluate classes", name, "--truth", name)

@@ -198,7 +198,7 @@ def _read_array(path: Path) -> np.ndarray:
         raise DataError(f"cannot read an array of class numbers from it ({error}); save it as a PNG") from None
 
 
-def mask_of_array(values: np.ndarray) -> Mask:
+def _from_array(values: np.ndarray) -> Mask:
     """From numbers, (height, width), or colours, (height, width, 3). Further axes of length 1 are dropped."""
     if values.ndim > 2 and np.squeeze(values).ndim >= 2:
         values = np.squeeze(values)
@@ -211,7 +211,7 @@ def read_mask(path: Path) -> Mask:
     """The mask in an image file, upright, or in an array file."""
     if path.suffix.lower() in ARRAYS:
         with about(path):
-            return mask_of_array(_read_array(path))
+            return _from_array(_read_array(path))
     display = _display(path)
     with decoding(path, pillow_only=display.palette) as decoder:
         if len(decoder.pages) > 1:

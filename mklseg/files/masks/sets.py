@@ -15,7 +15,7 @@ from mklseg.files.annotations.shapes import Size
 from mklseg.files.masks.class_lists import read_classes
 from mklseg.files.masks.classes import BLACK_AND_WHITE, Classes
 from mklseg.files.masks.colours import colour_name
-from mklseg.files.masks.decoding import mask_of_array, read_mask
+from mklseg.files.masks.decoding import read_mask
 from mklseg.files.masks.finding import MASK_SUFFIXES, find_companion, label_map, mask_folder
 from mklseg.files.masks.instances import may_number_objects, object_numbers, object_pixels, show_single_pieces
 from mklseg.files.masks.mask import Kind, Legend, Mask, Value
@@ -44,20 +44,16 @@ class Source(Protocol):
 
 @dataclass(frozen=True)
 class _Raster:
-    """A mask's file, or an array that stands for one."""
+    """A mask's file."""
 
     path: Path
-    array: np.ndarray | None = None
 
     def legend(self) -> Legend:
         legend = self.mask(None).legend
         return replace(legend, values=legend.values[:_MOST_STRAYS]) if legend.noisy else legend
 
     def mask(self, size: Size | None) -> Mask:
-        if self.array is None:
-            return read_mask(self.path)
-        with about(self.path):
-            return mask_of_array(self.array)
+        return read_mask(self.path)
 
 
 def _described(value: Value, kind: Kind) -> tuple[str, str]:
@@ -82,11 +78,6 @@ class MaskSet:
     def of_files(cls, name: str, paths: Mapping[str, Path]) -> "MaskSet":
         """The masks in these files, by id. `name` stands for them all in messages."""
         return cls(name, {image: _Raster(path) for image, path in paths.items()})
-
-    @classmethod
-    def of_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "MaskSet":
-        """Masks in memory, by id: numbers, (height, width), or colours, (height, width, 3)."""
-        return cls("masks", {image: _Raster(Path(f"mask of {image}"), array) for image, array in arrays.items()})
 
     def __contains__(self, image: str) -> bool:
         return image in self.sources

@@ -19,8 +19,15 @@ _NOT_CLASSES = ("group", "seen", "difficult", "crowd", "ignore")
 _NOT_LABELS = ("id", "part", *_PATHS, *_NOT_CLASSES)
 
 
+def _lower_case(given: Sequence[str]) -> list[str]:
+    """The headings in lower case, but for the probabilities of classes that only case tells apart, as `A` and `a`."""
+    counts = Counter(heading.casefold() for heading in given)
+    cased = {heading for heading in given if heading.startswith("probability:") and counts[heading.casefold()] > 1}
+    return [heading if heading in cased else heading.casefold() for heading in given]
+
+
 def _named(table: Table, roles: Roles) -> Columns:
-    names = [heading.casefold() for heading in table.headings]
+    names = _lower_case(table.headings)
     for role, place in (("id", roles.id), ("label", roles.label)):
         if place is not None:
             if names[place] != role:  # the user has chosen another column than the one of this name

@@ -54,7 +54,10 @@ def likely_list(cells: Sequence[str]) -> str | None:
     several = {cell: frozenset(labels) for cell, labels in lists.items() if len(set(labels)) > 1}
     alone = {labels[0] for labels in lists.values() if len(labels) == 1}
     uses = Counter(label for labels in lists.values() for label in set(labels))
-    combine_freely = len(distinct) > len(uses) and len({len(labels) for labels in lists.values()}) > 1
+    # Names such as `potato late blight` and `tomato healthy` combine words too, but none just adds one to another.
+    sets = {frozenset(labels) for labels in lists.values()}
+    is_extended = any(labels - {label} in sets for labels in several.values() for label in labels)
+    combine_freely = len(distinct) > len(uses) and is_extended
     earlier = set()
     for cell, labels in several.items():
         is_reordered = labels in earlier

@@ -10,7 +10,7 @@ from PIL import Image
 from mklseg.files.masks.class_lists import read_classes
 from mklseg.files.masks.classes import Classes
 from mklseg.files.masks.colours import colour_index, index_colour, packed, unpacked
-from mklseg.files.masks.sets import MaskSet, open_masks
+from mklseg.files.masks.sets import open_masks
 from mklseg.support.errors import DataError
 
 pytestmark = pytest.mark.usefixtures("run")
@@ -198,7 +198,7 @@ def test_class_lists(name):
 
 def test_what_is_wrong_is_named():
     Path("two.txt").write_text("background\nleaf\n")
-    masks = MaskSet.of_arrays({"0.jpg": THIRDS})
+    masks = saved("thirds", THIRDS)
     with pytest.raises(DataError, match="has the value '2'"):
         masks.reader(masks.classes("two.txt"))
     with pytest.raises(DataError, match="is 80×60, but its image is 60×80"):

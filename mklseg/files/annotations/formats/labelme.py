@@ -133,7 +133,7 @@ def _entries(shape: Shape, number: int) -> Iterator[dict[str, Any]]:
 def write(dataset: Dataset) -> Files:
     """Each image with its JSON file beside it, and `labels.txt`."""
     for image in dataset.images:
-        content = {
+        content: dict[str, Any] = {
             "version": "5.2.1",
             "flags": {},
             "shapes": [entry for number, shape in enumerate(image.shapes, 1) for entry in _entries(shape, number)],
