@@ -112,3 +112,10 @@ def calibrate(scores: np.ndarray, classes: np.ndarray) -> np.ndarray:
     found = calibrate_labels(scores[:, 1:] - scores[:, :1], classes[:, None] == 1)
     assert found.offsets is not None
     return np.array([found.factor, found.factor * found.offsets[0]])
+
+
+def fit_platt(margins: np.ndarray, positive: np.ndarray) -> np.ndarray:
+    """The slope and the offset that turn held-out `margins`, (rows,), into the log odds of being `positive`."""
+    found = calibrate_labels(margins[:, None], positive[:, None].astype(bool))
+    assert found.offsets is not None
+    return found.factor * np.array([1, found.offsets[0]])
