@@ -3,12 +3,14 @@
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 from PIL import Image
 
 from mklseg.files.archive import read_archive
+from mklseg.files.edge_maps import read_numbers
 from mklseg.files.images.decoding import ImageLike
 from mklseg.files.images.loading import as_image, image_list
 from mklseg.files.images.rendering import Rendering
@@ -119,6 +121,10 @@ def load(name: str) -> PixelLabeller:
     return PixelLabeller(record.value, record.seen, record.rendering, read_archive(name).meta["facts"])
 
 
+def _array(mask: Any) -> np.ndarray:
+    return read_numbers(Path(mask)) if isinstance(mask, str | os.PathLike) else np.asarray(mask)
+
+
 def _numbered_masks(masks: Sequence[np.ndarray], unlabelled: int | None) -> tuple[list[np.ndarray], Classes]:
     """Masks whose values are places among their classes, with −1 for unlabelled."""
     for place, mask in enumerate(masks):
@@ -145,7 +151,7 @@ def train_labeller(
     bands: Sequence[int] | None = None,
     page: int | None = None,
 ) -> PixelLabeller:
-    """Learn from Pillow images, arrays or paths, each with a mask of class numbers, (height, width).
+    """Learn from images, each with a mask of class numbers, (height, width). Both are Pillow images, arrays or paths.
 
     Negative numbers and `unlabelled` mark pixels of no known class, so scribbles take `unlabelled=0`. `instances`
     number each image's objects from 1. `config="pretrained"` adds a network. Images with the same entry in `groups`
@@ -156,9 +162,9 @@ def train_labeller(
     items = image_list(images)
     if not items:
         raise DataError("there are no images to train on")
-    given = {"masks": [np.asarray(mask) for mask in masks]}
+    given = {"masks": [_array(mask) for mask in masks]}
     if instances is not None:
-        given["instances"] = [np.asarray(numbers).astype(np.int32) for numbers in instances]
+        given["instances"] = [_array(numbers).astype(np.int32) for numbers in instances]
     names = [""] * len(items) if groups is None else [str(group) for group in groups]
     lengths = {name: len(arrays) for name, arrays in given.items()} | {"groups": len(names)}
     for name, length in lengths.items():

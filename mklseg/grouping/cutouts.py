@@ -132,7 +132,7 @@ class _Crop:
 
     def fills_box(self, chosen: np.ndarray) -> bool:
         """Whether these superpixels come near all four sides."""
-        return chosen.any() and bool((np.ptp(self.offsets[chosen], axis=0) > 2 - 4 * _TOUCH).all())
+        return bool(chosen.any() and (np.ptp(self.offsets[chosen], axis=0) > 2 - 4 * _TOUCH).all())
 
 
 def _by_hierarchy(crop: _Crop) -> np.ndarray:
@@ -194,7 +194,7 @@ class Cutter:
         barred = members @ np.bincount(tree.leaves.ravel()) > _LARGEST_CLICKED * tree.leaves.size
         barred |= members[:, _leaves_at(tree.leaves, prompt.outside * scale)].any(1)
         nodes = [_most_salient(tree, leaf, barred) for leaf in _leaves_at(tree.leaves, prompt.inside * scale)]
-        return members[nodes].any(0)[tree.leaves]
+        return (members[nodes].sum(0) > 0)[tree.leaves]
 
     def _box_of(self, mask: np.ndarray) -> np.ndarray:
         rows, columns = ndimage.find_objects(mask.astype(np.uint8))[0]

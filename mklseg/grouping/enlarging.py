@@ -139,29 +139,68 @@ def _fill(labels: np.ndarray) -> None:
         holes = holes[labels.ravel()[holes] < 0][::-1].copy()
 
 
+@compiled
+def _flood(pieces: np.ndarray, marks: np.ndarray, start: int, mark: int, stack: np.ndarray) -> int:
+    """Mark the pixels of one piece that are connected to a flat place, and count them."""
+    height, width = pieces.shape
+    piece = pieces.flat[start]
+    marks.flat[start] = mark
+    stack[0] = start
+    waiting = 1
+    area = 0
+    while waiting:
+        waiting -= 1
+        area += 1
+        y, x = divmod(stack[waiting], width)
+        for row, column in ((y - 1, x), (y + 1, x), (y, x - 1), (y, x + 1)):
+            inside = 0 <= row < height and 0 <= column < width
+            if inside and marks[row, column] != mark and pieces[row, column] == piece:
+                marks[row, column] = mark
+                stack[waiting] = row * width + column
+                waiting += 1
+    return area
+
+
+@compiled
+def _keep_largest(pieces: np.ndarray, regions: np.ndarray, homes: np.ndarray) -> None:
+    """Give the largest part of each piece its number in `regions`, and the other parts −1.
+
+    A piece without pixels first gets the flat place in `homes`. Labelling the parts with scikit-image would take
+    four times the memory.
+    """
+    lost = np.ones(len(regions), np.bool_)
+    for piece in pieces.flat:
+        lost[piece] = False
+    for piece in np.flatnonzero(lost):
+        pieces.flat[homes[piece]] = piece
+    marks = np.zeros(pieces.shape, np.uint8)
+    stack = np.empty(pieces.size, np.int32)
+    areas = np.zeros(len(regions), np.int64)
+    starts = homes.copy()
+    for place in range(pieces.size):
+        if not marks.flat[place]:
+            area = _flood(pieces, marks, place, np.int64(1), stack)
+            if area > areas[pieces.flat[place]]:
+                areas[pieces.flat[place]] = area
+                starts[pieces.flat[place]] = place
+    for start in starts:
+        _flood(pieces, marks, start, np.int64(2), stack)
+    for place in range(pieces.size):
+        pieces.flat[place] = regions[pieces.flat[place]] if marks.flat[place] == 2 else -1
+
+
 def enlarged_regions(labels: np.ndarray, image: Image.Image) -> np.ndarray:
     """Like `enlarged`, for regions numbered from 0: none is lost, and none breaks into more pieces than it had."""
     if image.size == labels.shape[::-1]:
         return labels
     from skimage.measure import label
 
-    pieces = label(labels, background=-1, connectivity=1) - 1
-    count = pieces.max() + 1
-    cells = np.empty(count, int)  # one cell of each piece
-    cells[pieces.ravel()] = np.arange(pieces.size)
-    large = enlarged(pieces.astype(np.int32), image)
-    lost = np.flatnonzero(np.bincount(large.ravel(), minlength=count) == 0)
-    rows, columns = np.divmod(cells[lost], pieces.shape[1])
-    large[nearest_pixels(image.height, len(pieces))[rows], nearest_pixels(image.width, pieces.shape[1])[columns]] = lost
-
-    parts = label(large, background=-1, connectivity=1)
-    owners = np.full(parts.max() + 1, -1, np.int32)
-    owners[parts.ravel()] = large.ravel()
-    by_area = 1 + np.argsort(np.bincount(parts.ravel())[1:], kind="stable")
-    largest = np.zeros(count, int)
-    largest[owners[by_area]] = by_area
-    regions = np.full(len(owners), -1, np.int32)
-    regions[largest[largest > 0]] = labels.ravel()[cells][largest > 0]
-    filled = regions[parts]
-    _fill(filled)
-    return filled
+    pieces = label(labels, background=-1, connectivity=1).astype(np.int32) - 1
+    _, cells = np.unique(pieces, return_index=True)
+    rows, columns = np.divmod(cells, labels.shape[1])
+    home_rows = nearest_pixels(image.height, labels.shape[0])[rows]
+    home_columns = nearest_pixels(image.width, labels.shape[1])[columns]
+    large = enlarged(pieces, image)
+    _keep_largest(large, labels.ravel()[cells].astype(np.int32), home_rows * image.width + home_columns)
+    _fill(large)
+    return large

@@ -17,11 +17,10 @@ from mklseg.support.stored import stored
 # A layer of the contour network, and the pixels that its cells span.
 _CONTOUR_LAYERS = ((1, 2), (3, 4), (5, 8), (7, 16), (8, 8), (9, 4), (10, 2))
 _QUARTERS = {"first": 32, "second": 48, "third": 64, "last": 96}  # the components kept after each quarter of a network
-_POSITION_CELLS = 32
 Layers = dict[str, np.ndarray]  # a network's maps by channel, (rows, columns, depth)
 
 
-@stored("pixels.network", "maps names cells cell_side components")
+@stored("pixels.network", "maps names cells cell_side least_side components")
 @dataclass(frozen=True)
 class NetworkLayers:
     """A pretrained network's maps, on `cells` cells or more, so that none spans over `cell_side` pixels."""
@@ -30,6 +29,7 @@ class NetworkLayers:
     names: tuple[str, ...]
     cells: int = 1024
     cell_side: float = 20.0
+    least_side: float = 4.0  # a tiny image gets fewer cells, so that each spans this many pixels
     components: dict[str, np.ndarray] = field(default_factory=dict)
 
     @classmethod
@@ -42,7 +42,7 @@ class NetworkLayers:
     def __call__(self, image: Image.Image) -> Layers:
         """Each layer's cells, at unit length."""
         area = image.width * image.height
-        cells = max(min(self.cells, area / 16), area / self.cell_side**2)
+        cells = max(min(self.cells, area / self.least_side**2), area / self.cell_side**2)
         layers = self.maps(image, *grid_for(image.size, cells))
         return {name: normalised(layer) for name, layer in zip(self.names, layers, strict=True)}
 
@@ -60,13 +60,13 @@ class NetworkLayers:
         return {name: Map.covering(layers[name], shape).projected(axes) for name, axes in self.components.items()}
 
 
-def _position(shape: tuple[int, int]) -> Map:
+def _position(shape: tuple[int, int], cells: int) -> Map:
     """The height in the frame, the place across it, and the distances from its middle."""
-    y, x = (np.mgrid[:_POSITION_CELLS, :_POSITION_CELLS] + 0.5) / _POSITION_CELLS - 0.5
+    y, x = (np.mgrid[:cells, :cells] + 0.5) / cells - 0.5
     return Map.covering(stacked([y, x, np.abs(x), np.hypot(x, y)], 1).values, shape)
 
 
-@stored("pixels.channels", "filters contours layers")
+@stored("pixels.channels", "filters contours layers position_cells")
 @dataclass(frozen=True)
 class Channels:
     """The channels that need no pretrained network. Without `contours`, the contour network is not run."""
@@ -74,10 +74,11 @@ class Channels:
     filters: FilterBank = field(default_factory=FilterBank)
     contours: Weights | None = None
     layers: tuple[tuple[int, int], ...] = _CONTOUR_LAYERS
+    position_cells: int = 32
 
     def __call__(self, image: Image.Image) -> dict[str, Map]:
         """The maps of an RGB image, by channel."""
-        maps = self.filters(image) | {"position": _position((image.height, image.width))}
+        maps = self.filters(image) | {"position": _position((image.height, image.width), self.position_cells)}
         if self.contours is not None:
             outputs = activations(image, self.contours)
             for layer, step in self.layers:

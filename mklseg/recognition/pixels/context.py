@@ -20,7 +20,7 @@ def vote(probabilities: np.ndarray, floor: float) -> np.ndarray:
     return np.log(probabilities + np.float32(floor), dtype=np.float32)
 
 
-@stored("pixels.context", "floor smoothing octaves thin thin_octaves reach directions")
+@stored("pixels.context", "floor blur pooling smoothing octaves rises thin thin_octaves reach directions")
 @dataclass(frozen=True)
 class Context:
     """`smoothing` lists the reach and contrast of each smoothing within edges.
@@ -29,8 +29,11 @@ class Context:
     """
 
     floor: float = 0.003
+    blur: float = 0.8  # σ before edges and lines are read
+    pooling: float = 1.0  # σ at each octave
     smoothing: tuple[tuple[float, float], ...] = ((8, 0.3), (40, 0.5))
     octaves: int = 6
+    rises: tuple[int, ...] = (2, 4)  # the octaves at which above is compared with below
     thin: tuple[int, ...] = ()
     thin_octaves: int = 3
     reach: int = 6
@@ -39,7 +42,7 @@ class Context:
     def _lines(self, probabilities: np.ndarray) -> list[np.ndarray]:
         planes = []
         for label in self.thin:
-            plane = blur(np.ascontiguousarray(probabilities[..., label]), 0.8)
+            plane = blur(np.ascontiguousarray(probabilities[..., label]), self.blur)
             derivatives = Derivatives.of(plane)
             lines = line_extremes(plane, self.reach, self.directions)
             planes += [signed_root(found) for found in (plane, derivatives.slope, *derivatives.curvatures, *lines)]
@@ -48,7 +51,7 @@ class Context:
     def __call__(self, image: Image.Image, probabilities: np.ndarray) -> dict[str, Map]:
         """The channels of an RGB image whose pixels have these probabilities, (height, width, classes)."""
         maps = {f"{VOTER} pixel": Map(vote(probabilities, self.floor))}
-        guide = [blur(plane, 0.8) for plane in opponent_planes(image)]
+        guide = [blur(plane, self.blur) for plane in opponent_planes(image)]
         level = probabilities
         for octave in range(self.octaves):
             step = 2**octave
@@ -61,10 +64,10 @@ class Context:
                 maps[f"lines {step}"] = stacked(self._lines(level), step)
             if octave:
                 rows = np.arange(len(level))
-                level = pool(level, rows, np.arange(level.shape[1]), gaussian(1))
+                level = pool(level, rows, np.arange(level.shape[1]), gaussian(self.pooling))
                 around = np.sqrt(level)
                 maps[f"around {step}"] = Map(around, (step, step))
-                if octave in (2, 4):
+                if octave in self.rises:
                     rise = around.take(rows - 1, 0, mode="clip") - around.take(rows + 1, 0, mode="clip")
                     maps[f"above {step}"] = Map(rise, (step, step))
             level = halved(level)

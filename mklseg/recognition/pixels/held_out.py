@@ -41,7 +41,9 @@ def _table(pixels: Pixels, scores: np.ndarray, rows: np.ndarray | slice) -> np.n
 
 
 def tables_by_group(trial: Trial, pixels: Pixels) -> dict[int, np.ndarray]:
-    """Each group's part of the trial's table."""
+    """Each group's part of the trial's table. With a single fold, nothing was held out."""
+    if not pixels.folds.any():
+        return {}
     scores = trial.fit.scores + trial.offsets
     return {group: _table(pixels, scores, pixels.groups == group) for group in np.unique(pixels.groups).tolist()}
 

@@ -1,6 +1,6 @@
 """Trains the regions' voter by kernel ridge regression on landmarks (Williams, Seeger 2001), with held-out folds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,10 +15,11 @@ from mklseg.recognition.pixels.presence import Presence, train_presence
 from mklseg.recognition.pixels.region_votes import Divided, Divider, RegionKernel, RegionVoter
 from mklseg.recognition.pixels.views import FOLDS, View
 from mklseg.recognition.pixels.weighing import balanced_sample, kernel_weights, weighted_sample
-from mklseg.support.threads import each
+from mklseg.support.threads import each, imap
 
 _LANDMARKS = (600, 2500)  # the least and the most; between them, a tenth of the regions
 _RIDGES = (0.1, 0.5, 2.5)  # in units of the kernel's variance
+_CALIBRATION_ROWS = 5000
 _LEAST_WEIGHT = 0.02
 _NARROW = 16  # a channel of fewer columns mixes units, so each column is standardised
 _LEAST_IMAGES = 10  # to learn which classes an image shows
@@ -61,8 +62,10 @@ def _scales(values: np.ndarray) -> np.ndarray:
 
 
 def _kernel(
-    features: Mapping[str, np.ndarray], class_areas: np.ndarray, groups: np.ndarray, rng: np.random.Generator
+    divided: Sequence[Divided], class_areas: np.ndarray, groups: np.ndarray, rng: np.random.Generator
 ) -> RegionKernel:
+    names = divided[0].features.regions
+    features = {name: np.concatenate([own.features.regions[name] for own in divided]) for name in names}
     labels = class_areas.argmax(1)
     weights = _region_weights(class_areas)
     rows = balanced_sample(labels, weights, rng)
@@ -81,42 +84,57 @@ def _kernel(
     )
 
 
-def _ridge(
-    design: np.ndarray, penalty: np.ndarray, class_areas: np.ndarray, folds: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The coefficients of the log odds, (k, classes), and every region's held-out probabilities."""
-    weights = _region_weights(class_areas)
-    shares = class_areas / (class_areas.sum(1, keepdims=True) + 1e-9)
-    targets = shares - 1 / shares.shape[1]
-    held = [np.flatnonzero(folds == fold) for fold in range(folds.max() + 1)]
-    squares = []
-    products = []
-    for rows in held:
-        rows = rows[weights[rows] > 0]
-        roots = np.sqrt(weights[rows, None]).astype(np.float32)
-        weighted = design[rows] * roots
-        squares.append(weighted.T @ weighted)
-        products.append(weighted.T @ (targets[rows] * roots).astype(np.float32))
-    square = np.sum(squares, 0, float)
-    square.flat[:: len(square) + 1] += 1e-5 * square.diagonal().mean() + 1e-6  # the sums were in single precision
-    product = np.sum(products, 0, float)
+class _Ridge:
+    """Weighted ridge regression of the regions' class shares on a `design`, (regions, k), with sums kept by fold."""
 
-    def solve(ridge: float, fold: int | None = None) -> np.ndarray:
-        matrix = square + ridge * penalty - (0 if fold is None else squares[fold])
-        right = product - (0 if fold is None else products[fold])
+    def __init__(self, design: np.ndarray, penalty: np.ndarray, class_areas: np.ndarray, folds: np.ndarray) -> None:
+        self.design = design
+        self.penalty = penalty
+        self.weights = _region_weights(class_areas)
+        self.targets = class_areas / (class_areas.sum(1, keepdims=True) + 1e-9) - 1 / class_areas.shape[1]
+        self.folds = [np.flatnonzero(folds == fold) for fold in range(folds.max() + 1)]
+        self.squares = []
+        self.products = []
+        for rows in self.folds:
+            labelled = rows[self.weights[rows] > 0]
+            roots = np.sqrt(self.weights[labelled, None]).astype(np.float32)
+            weighted = design[labelled] * roots
+            self.squares.append(weighted.T @ weighted)
+            self.products.append(weighted.T @ (self.targets[labelled] * roots).astype(np.float32))
+        self.jitter = 1e-5 * sum(square.diagonal().mean() for square in self.squares) + 1e-6  # for single precision
+
+    def solve(self, ridge: float, without: int | None = None) -> np.ndarray:
+        """The coefficients, (k, classes), from all folds but one."""
+        matrix = ridge * self.penalty
+        matrix.flat[:: len(matrix) + 1] += self.jitter
+        right = np.zeros(self.products[0].shape)
+        for fold, (square, product) in enumerate(zip(self.squares, self.products, strict=True)):
+            if fold != without:
+                matrix += square
+                right += product
         return cho_solve(cho_factor(matrix.T, overwrite_a=True, check_finite=False), right).astype(np.float32)
 
-    def held_out(ridge: float) -> np.ndarray:
-        scores = np.empty(targets.shape, np.float32)
-        for fold, rows in enumerate(held):
-            scores[rows] = design[rows] @ solve(ridge, fold)
+    def held_out(self, ridge: float) -> np.ndarray:
+        """Each region's scores, (regions, classes), from the other folds."""
+        scores = np.empty(self.targets.shape, np.float32)
+        for fold, rows in enumerate(self.folds):
+            scores[rows] = self.design[rows] @ self.solve(ridge, without=fold)
         return scores
 
-    trials = dict(zip(_RIDGES, each(held_out, _RIDGES), strict=True))
-    ridge = min(trials, key=lambda ridge: weights @ ((trials[ridge] - targets) ** 2).sum(1))
-    rows = weighted_sample(weights, 5000, np.random.default_rng(0))
-    factor = calibrate_classes(trials[ridge][rows].astype(float), shares[rows].argmax(1)).factor
-    return factor * solve(ridge), softmax(factor * trials[ridge])
+    def fit(self) -> tuple[np.ndarray, np.ndarray]:
+        """At the best ridge: the coefficients of the log odds, and every region's held-out probabilities."""
+        trials = each(self.held_out, _RIDGES)
+        best = int(np.argmin([self.weights @ ((scores - self.targets) ** 2).sum(1) for scores in trials]))
+        rows = weighted_sample(self.weights, _CALIBRATION_ROWS, np.random.default_rng(0))
+        factor = calibrate_classes(trials[best][rows].astype(float), self.targets[rows].argmax(1)).factor
+        return factor * self.solve(_RIDGES[best]), softmax(factor * trials[best])
+
+
+def _guessed(view: View, divided: Divided, probabilities: np.ndarray) -> np.ndarray:
+    """The class areas of the regions of a view that has no points."""
+    shares = divided.regions.members @ divided.areas / divided.leaves.size
+    shown = np.isin(np.arange(probabilities.shape[1]), view.shows)
+    return guessed_areas(probabilities, shown, shares * np.prod(view.shape))
 
 
 def _presence(
@@ -137,30 +155,25 @@ def train_regions(
     sizes = [len(own.regions.members) for own in divided]
     ends = np.cumsum(sizes)[:-1]
     class_areas = [_class_areas(view, own, count) for view, own in zip(views, divided, strict=True)]
-    names = divided[0].features.regions
-    features = {name: np.concatenate([own.features.regions[name] for own in divided]) for name in names}
-    kernel = _kernel(
-        features, np.vstack(class_areas), np.repeat([view.group * FOLDS + view.fold for view in views], sizes), rng
-    )
-    design = np.vstack(each(lambda own: kernel(own.features.regions), divided))
-    centre = design.mean(0)
-    # A last column of ones gives the bias, which is not penalised.
-    design = np.column_stack([design - centre, np.ones(len(design), np.float32)])
+    groups = np.repeat([view.group * FOLDS + view.fold for view in views], sizes)
+    kernel = _kernel(divided, np.vstack(class_areas), groups, rng)
+    design = np.ones((sum(sizes), len(next(iter(kernel.landmarks.values()))) + 1), np.float32)  # ends with the bias
+    for rows, values in zip(
+        np.split(design, ends), imap(lambda own: kernel(own.features.regions), divided), strict=True
+    ):
+        rows[:, :-1] = values
+    centre = design[:, :-1].mean(0)
+    design[:, :-1] -= centre
     inner = kernel(kernel.landmarks).astype(float)
     penalty = kernel_variance(inner) * np.pad(inner + 1e-2 * np.eye(len(inner)), (0, 1))
     folds = np.repeat([view.fold for view in views], sizes)
-    coefficients, held_out = _ridge(design, penalty, np.vstack(class_areas), folds)
+    coefficients, held_out = _Ridge(design, penalty, np.vstack(class_areas), folds).fit()
 
-    weak = [place for place, view in enumerate(views) if not len(view.points)]
-    if weak:
-        by_view = np.split(held_out, ends)
-        for place in weak:
-            view = views[place]
-            areas = (
-                divided[place].regions.members @ divided[place].areas * np.prod(view.shape) / divided[place].leaves.size
-            )
-            class_areas[place] = guessed_areas(by_view[place], np.isin(np.arange(count), view.shows), areas)
-        coefficients, held_out = _ridge(design, penalty, np.vstack(class_areas), folds)
+    if not all(len(view.points) for view in views):
+        for place, (view, probabilities) in enumerate(zip(views, np.split(held_out, ends), strict=True)):
+            if not len(view.points):
+                class_areas[place] = _guessed(view, divided[place], probabilities)
+        coefficients, held_out = _Ridge(design, penalty, np.vstack(class_areas), folds).fit()
     presence, present = _presence(views, divided, count)
     bias = coefficients[-1] - centre @ coefficients[:-1]
     voter = RegionVoter(divider, kernel, coefficients[:-1], bias, presence)

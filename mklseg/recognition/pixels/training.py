@@ -23,10 +23,11 @@ from mklseg.recognition.pixels.tiles import Tiling
 from mklseg.recognition.pixels.views import View, are_scribbles, cut_views
 from mklseg.recognition.pixels.weighing import channel_gains, family_of, family_weights
 from mklseg.support.errors import DataError
-from mklseg.support.messages import progress
+from mklseg.support.messages import note, progress
 from mklseg.support.threads import each, imap
 
 _BUDGET = 14e6  # pixels at the working resolution: large images give only some tiles, and small sets get turned copies
+_MOST_IMAGES = 1500
 _FEW = 8  # views; more get only one turned copy
 _STROKE_VOTES = 0.8  # the sum of the votes that scribbles teach
 _LEAST_VOTE = 0.02
@@ -192,6 +193,9 @@ class _Training:
 
 def train_pixels(examples: Sequence[Example], count: int, tools: Tools, seed: int = 0) -> Trained:
     """Learn `count` classes from the examples' masks, which may leave any of their pixels unlabelled."""
+    if len(examples) > _MOST_IMAGES:
+        note(f"learning from a random {_MOST_IMAGES} of the {len(examples)} images; --method regions takes them all")
+        examples = [examples[k] for k in np.sort(np.random.default_rng(seed).permutation(len(examples))[:_MOST_IMAGES])]
     pilot = run_pilot(examples, count, seed)
     views = _with_turns(cut_views(examples, pilot.resolution, _BUDGET, seed), pilot.turns)
     if len({label for view in views if len(view.points) for label in view.shows}) < 2:

@@ -7,6 +7,7 @@ from itertools import product
 import numpy as np
 from PIL import Image
 
+from mklseg.grouping.scene import shrunk
 from mklseg.learning.selection.splits import folds
 from mklseg.recognition.pixels.examples import Example
 from mklseg.recognition.pixels.sampling import Points, draw_points
@@ -73,7 +74,8 @@ def _views_of(example: Example, resolution: Resolution, budget: float, rng: np.r
     size = resolution.working_size(example.size)
     image = example.load(min(size)).resize(size, reducing_gap=3)
     if example.mask is None:
-        return [View(image, draw_points(np.full((1, 1), -1), (1, 1), 0, rng), tuple(example.classes), example.group)]
+        no_points = draw_points(np.full((1, 1), -1), (1, 1), 0, rng)
+        return [View(shrunk(image, Tiling().side), no_points, tuple(example.classes), example.group)]
     mask = example.mask()
     tiling = Tiling(overlap=0)
     views = []
@@ -104,18 +106,23 @@ def _in_parts(view: View) -> list[View]:
 
 
 def _dealt(views: list[View], rng: np.random.Generator) -> list[View]:
-    """Give each view a fold. One that alone shows some class goes in parts, so that the class can be held out."""
-    pairs = np.array(sorted({(label, view.group) for view in views if len(view.points) for label in view.shows}))
-    labels, groups = pairs.T
-    distinct, places = np.unique(groups, return_inverse=True)
-    lonely = groups[np.bincount(labels)[labels] == 1] if len(distinct) >= _LEAST_GROUPS else distinct
-    fold_of = dict(zip(groups.tolist(), folds(labels, places, FOLDS, rng).tolist(), strict=True))
+    """Give each view a fold, by its group; among too few groups, by itself.
+
+    One that alone shows some class goes in parts, so that the class can be held out.
+    """
+    by_tiles = len({view.group for view in views if len(view.points)}) < _LEAST_GROUPS
+    units = [place if by_tiles else view.group for place, view in enumerate(views)]
+    labelled = [(unit, view) for unit, view in zip(units, views, strict=True) if len(view.points)]
+    labels, owners = np.unique([(label, unit) for unit, view in labelled for label in view.shows], axis=0).T
+    distinct, places = np.unique(owners, return_inverse=True)
+    lonely = owners[np.bincount(labels)[labels] == 1] if len(distinct) >= _LEAST_GROUPS else distinct
+    fold_of = dict(zip(owners.tolist(), folds(labels, places, FOLDS, rng).tolist(), strict=True))
     dealt = []
-    for view in views:
-        if view.group in lonely and len(view.points):
+    for unit, view in zip(units, views, strict=True):
+        if unit in lonely and len(view.points):
             dealt += _in_parts(view)
         else:
-            dealt.append(replace(view, fold=fold_of.get(view.group, view.group % FOLDS)))
+            dealt.append(replace(view, fold=fold_of.get(unit, unit % FOLDS), in_parts=by_tiles))
     used = sorted({view.fold for view in dealt if len(view.points)})
     return [replace(view, fold=used.index(view.fold) if view.fold in used else 0) for view in dealt]
 
