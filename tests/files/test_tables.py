@@ -214,7 +214,7 @@ def test_pandas_numbers_are_a_header_at_any_width(saved, width):
 
 @pytest.mark.parametrize("heading", ["No.", "sample", "ImageNumber"])
 def test_a_column_that_counts_the_rows_is_no_feature(saved, heading):
-    assert values(saved(f"{heading},a\n1,0.5\n2,1.5\n")).tolist() == [[0.5], [1.5]]
+    assert values(saved(f"{heading},a\n1,0.5\n2.0,1.5\n")).tolist() == [[0.5], [1.5]]
     assert values(saved(f"{heading},a\n1,0.5\n1,1.5\n")).shape == (2, 2)
 
 

@@ -58,7 +58,8 @@ def _indexes(table: Table) -> list[int]:
 
 def _counters(table: Table) -> list[int]:
     """The columns such as `No.` that number the rows. In a table that is sorted by class, they would give it away."""
-    named = {k: table.columns[k] for k in headings.places(table.headings, headings.COUNTER)}
+    places = headings.places(table.headings, headings.COUNTER)
+    named = {k: [cell.removesuffix(".0") for cell in table.columns[k]] for k in places}
     return [k for k, cells in named.items() if all(map(str.isdecimal, cells)) and len(set(cells)) == len(cells)]
 
 

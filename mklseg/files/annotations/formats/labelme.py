@@ -121,7 +121,8 @@ def _inset(polygon: np.ndarray) -> np.ndarray:
 
 def _entries(shape: Shape, number: int) -> Iterator[dict[str, Any]]:
     flags = {name: True for name in ("difficult", "crowd") if getattr(shape, name)}
-    common = {"label": shape.label, "group_id": number if len(shape.polygons) > 1 else None, "flags": flags}
+    group = number if len(shape.polygons) > 1 else None
+    common: dict[str, Any] = {"label": shape.label, "group_id": group, "flags": flags}
     if shape.score is not None:
         common["score"] = shape.score
     for polygon in shape.polygons:
