@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from mklseg.files import text
@@ -135,12 +136,20 @@ def _colours(table: Labels) -> list[int] | None:
     return colours
 
 
+def _numbered_as_named(entries: list[Entry]) -> list[Entry]:
+    """Classes that are named `2`, `7`… behind a background have those numbers, as in the masks that they came from."""
+    first, *others = entries
+    if is_background_name(first.name) and all(re.fullmatch(r"[1-9][0-9]{0,5}", entry.name) for entry in others):
+        return [first, *(replace(entry, number=int(entry.name)) for entry in others)]
+    return entries
+
+
 def _entries(table: Labels) -> list[Entry]:
     names = table.column("label")
     ignored = table.flags("ignore").tolist()
     colours = _colours(table)
     if colours and "number" not in table.columns:
-        return coloured_entries(names, colours, ignored)
+        return _numbered_as_named(coloured_entries(names, colours, ignored))
     numbers = _whole_numbers(table, "number", 2**24 - 1) if "number" in table.columns else list(range(len(names)))
     if colours:
         return [Entry(*fields) for fields in zip(names, colours, numbers, ignored, strict=True)]

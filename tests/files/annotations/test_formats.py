@@ -268,7 +268,9 @@ def test_label_studio_renames_its_uploads():
     image("my cat (1).png")
     tasks = studio({"x": 12.5, "y": 10, "width": 25, "height": 40, "rectanglelabels": ["cat"]})
     tasks[0]["data"]["image"] = "/data/upload/3/0a1b2c3d-my_cat_1.png"
-    assert rows(write("tasks.json", tasks)) == [["my cat (1).png", *BOX[1:]]]
+    image("b.png")
+    tasks.append(tasks[0] | {"data": {"image": "/data/local-files/?d=b.png"}})
+    assert rows(write("tasks.json", tasks)) == [["b.png", *BOX[1:]], ["my cat (1).png", *BOX[1:]]]
 
 
 def test_parts_are_named_as_for_classes():

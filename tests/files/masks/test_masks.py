@@ -234,3 +234,11 @@ def test_a_list_may_name_only_the_object():
     masks = saved("a", DISC * np.uint8(255))
     classes = masks.classes("classes.txt")
     assert classes.names == ("background", "crack") and np.array_equal(class_map(masks, classes), DISC)
+
+
+def test_a_label_map_of_numbers_meets_masks_of_those_numbers():
+    Path("map.txt").write_text("background:0,0,0::\n2:128,0,0::\n300:0,128,0::\n")
+    numbered = saved("a", np.uint16([0, 2, 300])[THIRDS])
+    coloured = saved("b", Classes.of_names(["x", "y", "z"]).picture(THIRDS))
+    for masks in (numbered, coloured):
+        assert np.array_equal(class_map(masks, masks.classes("map.txt")), THIRDS)

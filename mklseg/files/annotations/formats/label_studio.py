@@ -131,5 +131,7 @@ def read(document: Document) -> Iterator[Annotation]:
         drawn = [region for region in regions if region.keys() & {"x", "points", "rle"}]
         size = stated_size(drawn[0].get("original_width"), drawn[0].get("original_height")) if drawn else None
         path = _image_path(task)
-        names = [document.beside(name) for name in (path, _UPLOAD_PREFIX.sub(r"\1", path))]
+        original = _UPLOAD_PREFIX.sub(r"\1", path)
+        file_name = original.rpartition("/")[2]  # one project may mix uploads, local files and buckets
+        names = [document.beside(name) for name in (path, original, file_name)]
         yield Annotation(document.path, names, [_shape(region, size) for region in drawn], size, relative=not size)
