@@ -17,6 +17,7 @@ class PoseKernel:
     """k_pose between the members of a family, which is 0 between classes."""
 
     nearness: np.ndarray  # (members, members)
+    likeness: np.ndarray  # the same at a width of 1: how alike two poses are, however much their detectors share
     positives: np.ndarray  # (members,): the positive that stands for each member
     members: np.ndarray  # (positives,): each positive's member
 
@@ -26,16 +27,18 @@ class PoseKernel:
         keys = np.column_stack([classes, points.round(6) + 0])  # adding 0 turns −0 into 0
         _, positives, members = np.unique(keys, axis=0, return_index=True, return_inverse=True)
         distances = _distances(points[positives])
-        scale = 2 * (_POSE_DEVIATION * width) ** 2
-        return cls(_gaussian(distances, scale, classes[positives]), positives, members)
+        scale = 2 * _POSE_DEVIATION**2
+        nearness = _gaussian(distances, scale * width**2, classes[positives])
+        return cls(nearness, _gaussian(distances, scale, classes[positives]), positives, members)
 
     @classmethod
     def on_images(cls, features: np.ndarray, classes: np.ndarray, width: float) -> "PoseKernel":
         """A member for each positive, whose features, (positives, features), stand in for its pose."""
         distances = _distances(features)
-        scale = _IMAGE_SCALE * width**2 * distances.mean()
+        scale = _IMAGE_SCALE * distances.mean()
+        nearness = _gaussian(distances, scale * width**2, classes)
         everyone = np.arange(len(features))
-        return cls(_gaussian(distances, scale, classes), everyone, everyone)
+        return cls(nearness, _gaussian(distances, scale, classes), everyone, everyone)
 
 
 def _distances(points: np.ndarray) -> np.ndarray:

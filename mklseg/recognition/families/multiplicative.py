@@ -39,7 +39,7 @@ class Family(Stage):
     columns: Poses
     poses: np.ndarray  # (members, pose columns)
     sources: list[str]  # each member's training image
-    nearness: np.ndarray  # (members, members): k_pose
+    nearness: np.ndarray  # (members, members): how alike their poses are, up to 1
     shares: np.ndarray | None = None  # (members, support vectors): α·k_pose
     features: np.ndarray | None = None  # (support vectors, features)
     shapes: np.ndarray | None = None  # (support vectors, side, side): their masks, as priors
@@ -47,7 +47,7 @@ class Family(Stage):
     shortlist: int = 20  # windows of a band that are kept for each box asked for
     overlap: float = 0.45  # the most IoU between boxes
     nudge: float = 0.03  # of a window's size
-    near: float = 0.01  # the k_pose above which one frame's pose may follow another's
+    near: float = 0.01  # the nearness above which one frame's pose may follow another's
     lost: float = -0.5  # the score at which a track ends
 
     @property

@@ -18,7 +18,7 @@ from mklseg.support.messages import note
 from mklseg.support.threads import each
 
 _MARGIN = 0.12  # of its surroundings that a window shows on each side of an object
-_COST = 3.0
+_COST = 30.0
 _MOST_MEMBERS = 800
 _MOST_POSITIVES = 5000
 _ROUNDS = 4  # of mining hard negatives, after the one with random negatives
@@ -27,7 +27,8 @@ _MINED_IMAGES = 100  # that a round of mining searches
 _NEW_NEGATIVES = 1500  # in a round
 _BACKGROUND = 0.4  # the IoU below which a window shows no object
 _HARD = -0.95  # the score above which a negative is worth adding
-_FAR = 0.001  # the k_pose below which two poses are far apart
+_FAR = 0.001  # the likeness below which two poses are far apart
+_BLEND_POWER = 4  # of that likeness, in a mode's box and mask: outlines change fast with the pose
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ def _background(
 
 def _wrong_poses(svm: TupleSvm, kernel: PoseKernel, positives: np.ndarray) -> list[_Negative]:
     """An object is also a negative for the best member that is far from its pose."""
-    scores = np.where(kernel.nearness[kernel.members] < _FAR, svm.scores(positives), -np.inf)
+    scores = np.where(kernel.likeness[kernel.members] < _FAR, svm.scores(positives), -np.inf)
     return [_Negative(row.max(), features, row.argmax()) for row, features in zip(scores, positives, strict=True)]
 
 
@@ -110,10 +111,7 @@ def _bootstrap(task: Task, frame: Frame, kernel: PoseKernel, positives: np.ndarr
         raise DataError("no window lies clear of the objects, so there is no background; add images without objects")
     add(negatives)
     for _ in range(_ROUNDS):
-        negatives = of_some_images(_MINED_IMAGES, at_random=False)
-        if task.plan.sharing:
-            negatives += _wrong_poses(svm, kernel, positives)
-        add(negatives)
+        add(of_some_images(_MINED_IMAGES, at_random=False) + _wrong_poses(svm, kernel, positives))
     return svm
 
 
@@ -145,7 +143,7 @@ def _family(task: Task, objects: _Objects, frame: Frame, kernel: PoseKernel, pos
 
     windows = frame.around(objects.boxes)
     relative_boxes = (objects.boxes - np.tile(windows[:, :2], 2)) / np.tile(sizes(windows), 2)
-    blend = normalised(kernel.nearness[modes][:, kernel.members], 1)  # each object's share in each mode
+    blend = normalised(kernel.likeness[modes][:, kernel.members] ** _BLEND_POWER, 1)  # (modes, objects)
     family = Family(
         frame=frame,
         weights=svm.weights[modes],
@@ -155,7 +153,7 @@ def _family(task: Task, objects: _Objects, frame: Frame, kernel: PoseKernel, pos
         columns=task.plan.pose,
         poses=objects.poses[rows],
         sources=sources,
-        nearness=kernel.nearness[np.ix_(modes, modes)],
+        nearness=kernel.likeness[np.ix_(modes, modes)],
     )
     if objects.examples[0].mask is None:
         return family
