@@ -89,6 +89,7 @@ class Plan:
     rescore: bool = True
     C: float | None = None
     min_size: float | None = None
+    all_boxes: bool = False
     cues: tuple[str, ...] = ("contour",)
     pose: Poses = field(default_factory=Poses)
     modes: int | None = None

@@ -1,6 +1,7 @@
 """Cells and the structured trainer, against exact arithmetic, a general solver and every window of an image."""
 
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from scipy.optimize import minimize
 from mklseg.features.vocabulary import Vocabulary
 from mklseg.jobs.detect.train import shipped_tools
 from mklseg.recognition.examples import Example
+from mklseg.recognition.search import cell_edges
 from mklseg.recognition.stages import Plan, Task
 from mklseg.recognition.windows.cells import CellDescriber, nearest_words
 from mklseg.recognition.windows.cutting import Constraint, WorkingSet
@@ -112,3 +114,35 @@ def test_structured_training_separates_every_window_by_its_loss(tools, noise):
 
     assert worst_violation(structured=True) < 0.05
     assert worst_violation(structured=False) > 0.1
+
+
+def test_all_boxes_are_searched_and_an_object_of_a_new_shape_is_found(tools, noise):
+    def scene(seed, box):
+        image = noise(64, 64, seed)
+        image.paste("white", box)
+        return Example(image.copy, image.size, np.array([box], float), np.zeros(1, int))
+
+    boxes = [(8, 8, 48, 44), (20, 16, 58, 56), (6, 22, 50, 58), (16, 6, 52, 50), (12, 12, 54, 52), (22, 8, 60, 46)]
+    examples = [scene(seed, box) for seed, box in enumerate(boxes)]
+    trainer = Trainer(untrained(Task(examples, 1, False, Plan(all_boxes=True), tools)), examples, True, cost=1)
+    convergence = trainer.fit(seed=0, most_rounds=40)
+    assert convergence.added == 0 and "converged" in str(convergence)
+
+    new = scene(9, (18, 5, 46, 59))
+    model = trainer.model
+    assert new.overlap(model.propose(new.load(), 1).boxes)[0] > 0.7
+
+    coarse = replace(model, across=7)
+    scales = coarse.scales(new.load())
+    cells = scales.levels[0]
+    spans = list(combinations(range(len(cells.words) + 1), 2))
+    every_box = [(x0, y0, x1, y1) for x0, x1 in spans for y0, y1 in spans if (x1 - x0) * (y1 - y0) >= 16]
+    planes = cells.planes(model.part_weights(0), model.mean)
+    best = max(pyramid_sum(planes, box) for box in every_box) + model.weights[0, -1]
+    assert coarse.search(scales, 0, 1).scores == pytest.approx([best], abs=1e-4)
+
+
+def pyramid_sum(planes, box):
+    columns = cell_edges(box[0], box[2], 4)
+    rows = cell_edges(box[1], box[3], 4)
+    return sum(planes[rows[i] : rows[i + 1], columns[j] : columns[j + 1], 4 * i + j].sum() for i, j in np.ndindex(4, 4))

@@ -60,7 +60,7 @@ class Windows(Stage):
         return self.grids[-1]
 
     @property
-    def tiling(self) -> Tiling:
+    def tiling(self) -> Tiling | None:
         """Tiles in which the smallest objects are still within an extent's `most_cells`."""
         side = int(min(extent.size[0] / self.side * extent.most_cells**0.5 for extent in self.extents))
         largest = max(extent.size[1] * max(extent.aspect[1], 1 / extent.aspect[0]) ** 0.5 for extent in self.extents)
@@ -82,6 +82,10 @@ class Windows(Stage):
     def _mirrored_places(self) -> np.ndarray:
         return mirror.nested(mirror.cells(self.grid, self.grid), feature_mirror(self.vocabulary)) - 1
 
+    def part_weights(self, label: int) -> np.ndarray:
+        """What a cell's features count for in each part of a window of this class: (features, parts)."""
+        return self.weights[label, :-1].reshape(self.grid**2, -1).T @ self._smoothing
+
     def scales(self, image: Image.Image) -> Scales:
         """The image's cells at every level that some class searches."""
         grey = image.convert("L")
@@ -96,7 +100,7 @@ class Windows(Stage):
         self, scales: Scales, label: int, count: int, truths: np.ndarray = NO_BOXES, floor: float = -np.inf
     ) -> Detections:
         """The best windows of a class, with a column "level". Each loses its best IoU with `truths`, (n, 4)."""
-        weights = self.weights[label, :-1].reshape(self.grid**2, -1).T @ self._smoothing
+        weights = self.part_weights(label)
         bias = self.weights[label, -1]
         extent = self.extents[label]
         limits = extent.limits(self.side, self.ratio, self.level_overlap)

@@ -1,7 +1,7 @@
 """Trains linear detectors by cutting planes: for structured outputs (Blaschko, Lampert 2008), or as binary SVMs."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -14,7 +14,11 @@ from mklseg.recognition.windows.cells import feature_mirror
 from mklseg.recognition.windows.cutting import Constraint, WorkingSet
 from mklseg.recognition.windows.extent import class_extents
 from mklseg.recognition.windows.linear import Scales, Windows
+from mklseg.recognition.windows.subwindows import Subwindows
 from mklseg.support.boxes import areas, iou, with_margin
+from mklseg.support.compatibility import option
+from mklseg.support.errors import OptionError
+from mklseg.support.messages import note
 from mklseg.support.threads import each
 
 _MARGIN = 0.08  # of its surroundings that a window shows on each side of an object
@@ -22,10 +26,25 @@ _COST = 1.0
 _BACKGROUND = 0.25  # the IoU below which a box counts as no object
 _ABSENT = 0.5  # the loss of missing an object, or of finding one in the background
 _ROUNDS = 7  # of searching every image, after the one with random rivals
+_ROUNDS_ALL_BOXES = 20  # that search gives fewer rivals at a time
+_MOST_ACROSS = 48  # cells along the side of its grid, since the boxes grow with the fourth power of this
 _BATCH = 40  # images between two solutions
 _SETTLED = 0.05  # training ends once a round adds no more constraints than this, for each image and class
 _MEAN_IMAGES = 20  # that the mean cell comes from
 _KEPT_CELLS = 30_000_000  # of all training images together; the rest are made anew in each round
+
+
+@dataclass(frozen=True)
+class Convergence:
+    """The `rounds` of searching every image, the constraints `added` in the last, and how many count as `settled`."""
+
+    rounds: int
+    added: int
+    settled: float
+
+    def __str__(self) -> str:
+        state = "converged" if self.added <= self.settled else "stopped short of convergence"
+        return f"cutting planes {state} in round {self.rounds}, which found {self.added} violated constraints"
 
 
 class Trainer:
@@ -49,18 +68,19 @@ class Trainer:
             self._scales[index] = scales
         return scales
 
-    def fit(self, seed: int) -> Windows:
+    def fit(self, seed: int, most_rounds: int = _ROUNDS) -> Convergence:
         """Learn against random windows, and then against the worst ones until few are left."""
         self.model = replace(self.model, mean=self._mean_cell())
         order = np.random.default_rng(seed).permutation(len(self.examples))
         self.learn(order, seed)
-        for turn in range(_ROUNDS):
+        settled = _SETTLED * len(order) * len(self._working_sets)
+        for turn in range(most_rounds):
             least_batches = 4 if turn < 2 else 2  # early weights are soon out of date
             batches = min(max(len(order) // _BATCH, least_batches), len(order))
             added = sum(self.learn(batch) for batch in np.array_split(order, batches))
-            if added <= _SETTLED * len(order) * len(self._working_sets):
+            if added <= settled:
                 break
-        return self.model
+        return Convergence(turn + 1, added, settled)
 
     def learn(self, batch: np.ndarray, seed: int | None = None) -> int:
         """Add what these images violate, solve again, and count the new constraints. With `seed`, rivals are random."""
@@ -143,20 +163,35 @@ class Trainer:
         return self.model.search(scales, label, count, truths if self.structured else NO_BOXES, floor=-1.0)
 
 
+def _cells_across(task: Task, margin: float) -> int:
+    """The side of a grid on which the median object is as large as `Subwindows` likes, within reason."""
+    shares = [
+        areas(with_margin(example.boxes[example.classes != IGNORED], margin)) / np.prod(example.size)
+        for example in task.examples
+    ]
+    across = Subwindows.side / np.median(np.concatenate(shares)) ** 0.5
+    return int(np.clip(across, Subwindows.across, _MOST_ACROSS))
+
+
 def untrained(task: Task) -> Windows:
     """A detector for the task's classes, whose mean and weights are zero."""
     margin = 0.0 if task.from_crops else _MARGIN
     depth = len(feature_mirror(task.tools.words))
-    model = Windows(task.tools.words, np.zeros(depth, np.float32), margin, class_extents(task, margin), np.empty(0))
+    parts = (task.tools.words, np.zeros(depth, np.float32), margin, class_extents(task, margin), np.empty(0))
+    model = Subwindows(*parts, across=_cells_across(task, margin)) if task.plan.all_boxes else Windows(*parts)
     return replace(model, weights=np.zeros((task.class_count, model.grid**2 * depth + 1), np.float32))
 
 
 def _train(task: Task, structured: bool) -> Trained:
-    trainer = Trainer(untrained(task), task.examples, structured, task.plan.C or _COST)
-    model = trainer.fit(task.plan.seed)
+    plan = task.plan
+    if plan.all_boxes and plan.min_size:
+        raise OptionError(f"{option('all_boxes')} seeks every size, so it takes no {option('min_size')}")
+    trainer = Trainer(untrained(task), task.examples, structured, plan.C or _COST)
+    note(str(trainer.fit(plan.seed, _ROUNDS_ALL_BOXES if plan.all_boxes else _ROUNDS)))
+    model = trainer.model
     candidates = each(lambda index: model.candidates(trainer.scales(index), CANDIDATES // 2), range(len(task.examples)))
     return Trained(model, candidates)
 
 
-STRUCTURED = Method(partial(_train, structured=True), takes=("C", "min_size"))
-BINARY = Method(partial(_train, structured=False), takes=("C", "min_size"))
+STRUCTURED = Method(partial(_train, structured=True), takes=("C", "min_size", "all_boxes"))
+BINARY = Method(partial(_train, structured=False), takes=("C", "min_size", "all_boxes"))
