@@ -44,6 +44,13 @@ def test_each_member_scores_as_libsvm_does_on_tuples(width):
         assert svm.scores(new)[:, member] == pytest.approx(expected, abs=0.06)
 
 
+def test_independent_detectors_still_know_which_poses_are_alike():
+    kernel = pose_kernel(0)
+    angles = ANGLES[kernel.positives]
+    assert kernel.nearness == pytest.approx(np.eye(8))
+    assert kernel.likeness == pytest.approx(k_pose(angles, angles, 1), abs=1e-5)
+
+
 def test_classes_share_nothing():
     classes = np.arange(len(ANGLES)) // 16
     kernel = pose_kernel(1, classes)

@@ -6,6 +6,7 @@ from scipy.optimize import minimize
 from sklearn.linear_model import LogisticRegression
 
 from mklseg.recognition.regions.bags import Bag
+from mklseg.recognition.regions.categories import DescriptorSets, Matcher, class_likelihoods
 from mklseg.recognition.regions.exemplars import LearnedDistance, learn_distance, margin_weights
 from mklseg.recognition.regions.voting import Exemplar, Voting
 
@@ -61,3 +62,35 @@ def test_votes_find_a_whole_object_and_a_part_of_another():
 def test_regions_of_another_aspect_do_not_vote():
     found = Voting().detect(Bag(moved(REGIONS, (3.0, 1.0), (0, 0)), np.eye(3, 4)), [EXEMPLAR])
     assert np.exp(found.scores).max() < 1e-12
+
+
+def test_verification_counts_how_far_a_region_is_from_its_place():
+    boxes = REGIONS.copy()
+    boxes[2] += (20, 0, 20, 0)  # a fifth of the object's width, at both ends
+    (distances,) = Voting(position=0.5).within(Bag(boxes, np.eye(3, 4)), [EXEMPLAR], OBJECT[None])
+    assert distances[0] == pytest.approx([0, 0, 0.5 * 2 * 0.2**2], abs=1e-6)
+
+
+def random_sets(rng, images):
+    histograms = rng.dirichlet(np.full(12, 4.0), (images, 5)).astype("f4")
+    return DescriptorSets(histograms, 0.2 * rng.random((images, 5, 2), "f4"))
+
+
+def test_matches_are_as_near_as_the_nearest_by_chi2():
+    sets = random_sets(np.random.default_rng(0), 30)
+    p = sets.histograms[:4, None, :, None]
+    q = sets.histograms[None, :, None]
+    steps = sets.coordinates[:4, None, :, None] - sets.coordinates[None, :, None]
+    exact = np.sqrt((((p - q) ** 2 / (p + q)).sum(-1) / 2 + (steps**2).sum(-1)).min(-1))
+    found = Matcher(sets, 4).distances(np.arange(4))
+    assert np.isclose(found, exact, atol=1e-5).mean() > 0.95
+    assert found == pytest.approx(exact, abs=0.01)
+
+
+def test_exemplars_find_the_one_region_that_marks_a_class():
+    rng = np.random.default_rng(0)
+    classes = np.arange(30) % 3
+    sets = random_sets(rng, 30)
+    sets.histograms[np.arange(30), rng.integers(5, size=30)] = rng.dirichlet(np.full(12, 4.0), 3)[classes]
+    likelihoods = class_likelihoods({"cue": Matcher(sets, 18)}, {"row": ["cue"]}, classes[:18])
+    assert (likelihoods["row"].argmax(1) == classes[18:]).all()

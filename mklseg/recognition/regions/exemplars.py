@@ -3,16 +3,13 @@
 dᵢ is the distance from the exemplar's region i to its nearest region in the image.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mklseg.support.compiled import vectorised
 from mklseg.support.stored import stored
-from mklseg.support.threads import each
 
-_TRIPLETS = 2000
 _MOST_OF_CLASS = 40  # images of the exemplar's own class in its triplets
 _PASSES = 30
 _TOLERANCE = 0.01  # of a margin
@@ -35,6 +32,10 @@ class LearnedDistance:
     def similarity(self, distances: np.ndarray) -> np.ndarray:
         """That probability, from d: (images, regions) to (images,)."""
         return _falling_logistic(self.slope * (distances @ self.weights) + self.offset)
+
+    def at_odds(self, odds: float) -> "LearnedDistance":
+        """The same, where the exemplar's class has these prior odds against all others."""
+        return replace(self, offset=self.offset - np.log(odds))
 
 
 def _falling_logistic(values: np.ndarray) -> np.ndarray:
@@ -76,11 +77,11 @@ def margin_weights(triplets: np.ndarray, cost: float) -> np.ndarray:
     return _ascend(np.ascontiguousarray(triplets, np.float32), cost)
 
 
-def _triplets(distances: np.ndarray, same: np.ndarray) -> np.ndarray:
+def _triplets(distances: np.ndarray, same: np.ndarray, most: int) -> np.ndarray:
     """d to a near image of another class less d to one of the same, shuffled, and scaled to a mean square of 1."""
     order = np.argsort(distances.mean(1), kind="stable")
     own = order[same[order]][:_MOST_OF_CLASS]
-    rivals = order[~same[order]][: _TRIPLETS // len(own)]
+    rivals = order[~same[order]][: most // len(own)]
     triplets = (distances[rivals, None] - distances[own]).reshape(-1, distances.shape[1])
     length = np.sqrt((triplets**2).sum(1).mean()) + 1e-9
     return triplets[np.random.default_rng(0).permutation(len(triplets))] / length
@@ -104,34 +105,16 @@ def _calibration(totals: np.ndarray, same: np.ndarray) -> tuple[float, float]:
     return float(slope), float(line[1] - slope * totals.mean())
 
 
-def learn_distance(distances: np.ndarray, same: np.ndarray, cost: float = 10.0) -> LearnedDistance:
-    """Learn from d to other images, (images, regions), of which some are of the `same` class, (images,)."""
+def learn_distance(distances: np.ndarray, same: np.ndarray, cost: float = 10.0, most: int = 2000) -> LearnedDistance:
+    """Learn from d to other images, (images, regions), of which some are of the `same` class, (images,).
+
+    `cost` is shared among the triplets, of which the `most` with the nearest images count.
+    """
     weights = np.full(distances.shape[1], 1 / distances.shape[1], np.float32)
     if not same.any() or same.all():  # nothing to compare, so guess that D = 0.1 is the border
         return LearnedDistance(weights, 30.0, -3.0)
-    triplets = _triplets(distances, same)
+    triplets = _triplets(distances, same, most)
     learned = margin_weights(triplets, cost / len(triplets))
     if learned.any():
         weights = learned / learned.sum()
     return LearnedDistance(weights, *_calibration(distances @ weights, same))
-
-
-def class_likelihoods(cues: Sequence[np.ndarray], classes: np.ndarray) -> np.ndarray:
-    """The mean similarity of each test image to each class's exemplars: (cues + 1, test images, classes).
-
-    Each cue is (images, regions, width). The first images train, with these `classes`, and the rest test. The last
-    table is by all cues together.
-    """
-    trained = len(classes)
-    images, regions, _ = cues[0].shape
-    starts = np.arange(images) * regions
-
-    def similarities(exemplar: int) -> list[np.ndarray]:
-        by_cue = [nearest_distances(cue[exemplar], cue.reshape(images * regions, -1), starts) for cue in cues]
-        others = np.flatnonzero(np.arange(trained) != exemplar)
-        same = classes[others] == classes[exemplar]
-        return [learn_distance(d[others], same).similarity(d[trained:]) for d in (*by_cue, np.hstack(by_cue))]
-
-    by_exemplar = np.array(each(similarities, range(trained)))
-    members = classes[:, None] == np.arange(classes.max() + 1)
-    return by_exemplar.transpose(1, 2, 0) @ (members / members.sum(0))

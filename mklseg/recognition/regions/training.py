@@ -8,11 +8,11 @@ import numpy as np
 
 from mklseg.features.mirror import reflect
 from mklseg.grouping.scene import Scene
-from mklseg.recognition.examples import IGNORED, Example
+from mklseg.recognition.examples import IGNORED, Detections, Example
 from mklseg.recognition.regions.bags import Bag
 from mklseg.recognition.regions.cues import CUES
 from mklseg.recognition.regions.exemplars import learn_distance, nearest_distances
-from mklseg.recognition.regions.voting import Exemplar, Voters
+from mklseg.recognition.regions.voting import Exemplar, Voters, Voting
 from mklseg.recognition.stages import Method, Task, Trained
 from mklseg.support.boxes import areas, intersections, mirrored
 from mklseg.support.errors import DataError, lookup
@@ -21,6 +21,11 @@ from mklseg.support.threads import each
 _MOST_EXEMPLARS = 400  # of a class, before mirroring
 _CLEAR = 0.2  # a region is background if boxes cover less of it
 _BACKGROUND = -1
+_VOTING = Voting(votes=600, sharpness=0.017, seeds=100, position=0.4, vote_power=0.3)
+_VERIFIED_IMAGES = 150  # with objects of the class, and as many without, that a verifier learns from
+_RIGHT = 0.6  # the IoU above which a box is an object to a verifier,
+_WRONG = 0.35  # and below which it is a mistake
+_ODDS = 0.02  # that a box which the votes propose is an object
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,15 @@ class _RegionSet:
     label: int
     regions: Bag
     box: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """Whether some boxes in the image `source` are `right`, (boxes,), and their `distances` by `Voting.within`."""
+
+    source: str
+    right: np.ndarray
+    distances: list[np.ndarray]
 
 
 def _region_sets(voters: Voters, examples: Sequence[Example], bags: Sequence[Bag]) -> list[_RegionSet]:
@@ -99,13 +113,54 @@ def with_exemplars(voters: Voters, examples: Sequence[Example], bags: Sequence[B
     return replace(voters, exemplars=exemplars + [_mirror_image(exemplar, flip) for exemplar in exemplars])
 
 
+def _verifying(
+    voting: Voting, exemplars: Sequence[Exemplar], examples: Sequence[Example], bags: Sequence[Bag]
+) -> list[Exemplar]:
+    """One class's exemplars, each with the weights that tell true boxes from those that the votes get wrong."""
+    label = exemplars[0].label
+
+    def trial(image: int) -> _Trial:
+        example = examples[image]
+        others = [exemplar for exemplar in exemplars if exemplar.source != example.name]
+        proposed = voting.detect(bags[image], others) if others else Detections()
+        boxes = np.vstack([example.of(label), proposed.boxes])
+        is_right = example.overlap(boxes, label) > _RIGHT
+        is_wrong = np.maximum(example.overlap(boxes, label), example.overlap(boxes, IGNORED)) < _WRONG
+        is_clear = is_right | is_wrong
+        return _Trial(example.name, is_right[is_clear], voting.within(bags[image], exemplars, boxes[is_clear]))
+
+    trials = each(trial, range(len(examples)))
+    right = np.concatenate([trial.right for trial in trials])
+    sources = np.concatenate([np.full(len(trial.right), trial.source) for trial in trials])
+
+    def verifying(number: int) -> Exemplar:
+        exemplar = exemplars[number]
+        distances = np.vstack([trial.distances[number] for trial in trials])
+        elsewhere = sources != exemplar.source
+        return replace(exemplar, verifier=learn_distance(distances[elsewhere], right[elsewhere]).at_odds(_ODDS))
+
+    return each(verifying, range(len(exemplars)))
+
+
+def with_verifiers(voters: Voters, examples: Sequence[Example], bags: Sequence[Bag], seed: int) -> Voters:
+    """The voters, once their exemplars have learned from the boxes that they propose in the examples."""
+    order = np.random.default_rng(seed).permutation(len(examples))
+    exemplars = []
+    for of_class in voters.by_class:
+        has_class = np.array([of_class[0].label in examples[image].classes for image in order])
+        chosen = np.append(order[has_class][:_VERIFIED_IMAGES], order[~has_class][:_VERIFIED_IMAGES])
+        exemplars += _verifying(voters.voting, of_class, [examples[k] for k in chosen], [bags[k] for k in chosen])
+    return replace(voters, exemplars=exemplars)
+
+
 def _train(task: Task) -> Trained:
     for cue in task.plan.cues or [""]:
         lookup(CUES, cue, "cue")
     examples = task.examples
-    empty = Voters(task.tools.contours, task.plan.cues, [])
+    empty = Voters(task.tools.contours, task.plan.cues, [], voting=_VOTING)
     bags = each(lambda example: empty.bag(Scene(example.load(), empty.contours), example.size), examples)
     voters = with_exemplars(empty, examples, bags, task.plan.seed)
+    voters = with_verifiers(voters, examples, bags, task.plan.seed)
     candidates = each(lambda image: voters.held_out(bags[image], examples[image].name), range(len(bags)))
     return Trained(voters, candidates)
 

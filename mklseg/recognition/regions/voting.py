@@ -10,6 +10,7 @@ from PIL import Image
 from mklseg.features.picture import crop
 from mklseg.grouping.contours import Weights
 from mklseg.grouping.scene import Scene
+from mklseg.kernels.pairwise import squared_distances
 from mklseg.recognition.examples import Detections, Example
 from mklseg.recognition.masks import MaskTransfer
 from mklseg.recognition.regions.bags import Bag, BagSettings, bag_of
@@ -22,12 +23,13 @@ _SKETCH_SIDE = 240
 _SKETCH_MARGIN = 0.125
 
 
-@stored("detection.exemplar", "source mirrored label box regions learned shape")
+@stored("detection.exemplar", "source mirrored label box regions learned shape verifier")
 @dataclass(frozen=True)
 class Exemplar:
     """An object in the image `source`, or its mirror image, with the regions that carry weight.
 
-    `shape` is its mask, as a `MaskTransfer.prior`.
+    `learned` weighs the regions' votes, and `verifier`, if there is one, takes its place in verification. `shape` is
+    the object's mask, as a `MaskTransfer.prior`.
     """
 
     source: str
@@ -37,6 +39,7 @@ class Exemplar:
     regions: Bag
     learned: LearnedDistance
     shape: np.ndarray | None = None
+    verifier: LearnedDistance | None = None
 
 
 @dataclass(frozen=True)
@@ -48,9 +51,21 @@ class Votes:
     voters: np.ndarray
 
 
+def _distances(exemplars: Sequence[Exemplar], bag: Bag) -> np.ndarray:
+    """Hellinger's squared distances, (all the exemplars' regions, the bag's regions)."""
+    descriptors = np.vstack([exemplar.regions.descriptors for exemplar in exemplars])
+    return np.maximum(1 - descriptors @ bag.descriptors.T, 0)
+
+
+def _places(regions: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    """The regions' boxes, (n, 4), as shares of one box, (4,), or of a box each, (n, 4)."""
+    return (regions - np.tile(boxes[..., :2], 2)) / np.tile(sizes(boxes), 2)
+
+
 @stored(
     "detection.voting",
-    "votes sharpness least_aspect seeds shifts window boxes overlap margin least_inside least_share unmatched power",
+    "votes sharpness least_aspect seeds shifts window boxes overlap margin least_inside least_share unmatched power"
+    " position vote_power",
 )
 @dataclass(frozen=True)
 class Voting:
@@ -69,6 +84,8 @@ class Voting:
     least_share: float = 0.04  # and it has this much of the box's area
     unmatched: float = 0.5  # the most distance that verification counts
     power: int = 6  # of a vote's IoU with a box, in its exemplar's share of that box's mask
+    position: float = 0.0  # in verification, the weight of the squared distance between regions' places in their boxes
+    vote_power: float = 1.0  # of the vote, in a box's score
 
     def parts(self, regions: np.ndarray, boxes: np.ndarray) -> np.ndarray:
         """Which regions are a good part of each box: (regions, 4) and (boxes, 4) to (boxes, regions)."""
@@ -79,27 +96,35 @@ class Voting:
 
     def detect(self, bag: Bag, exemplars: Sequence[Exemplar]) -> Detections:
         """Boxes scored by log(vote × verification). The column "shares", (boxes, exemplars), says who voted."""
-        descriptors = np.vstack([exemplar.regions.descriptors for exemplar in exemplars])
-        owners = np.repeat(np.arange(len(exemplars)), [len(exemplar.regions.boxes) for exemplar in exemplars])
-        distances = np.maximum(1 - descriptors @ bag.descriptors.T, 0)  # (exemplars' regions, image's regions)
-        votes = self._cast(bag, exemplars, owners, distances)
+        votes = self._cast(bag, exemplars)
         modes = self._modes(votes)
-
-        nearest = [distances[:, part].min(1, initial=self.unmatched) for part in self.parts(bag.boxes, modes.boxes)]
-        within = np.array(nearest)
-        similarities = [exemplar.learned.similarity(within[:, owners == k]) for k, exemplar in enumerate(exemplars)]
-        scores = np.log(modes.scores * np.mean(similarities, 0) + 1e-30)
+        pairs = zip(exemplars, self.within(bag, exemplars, modes.boxes), strict=True)
+        similarities = [(exemplar.verifier or exemplar.learned).similarity(distances) for exemplar, distances in pairs]
+        scores = np.log(modes.scores**self.vote_power * np.mean(similarities, 0) + 1e-30)
 
         support = iou(modes.boxes, votes.boxes) ** self.power * votes.strengths
         shares = support @ (votes.voters[:, None] == np.arange(len(exemplars)))
         return Detections(modes.boxes, np.full(len(scores), exemplars[0].label), scores, {"shares": shares})
 
-    def _cast(self, bag: Bag, exemplars: Sequence[Exemplar], owners: np.ndarray, distances: np.ndarray) -> Votes:
+    def within(self, bag: Bag, exemplars: Sequence[Exemplar], boxes: np.ndarray) -> list[np.ndarray]:
+        """For each exemplar, the distance from its regions to the nearest part of each box: (boxes, its regions)."""
+        counts = [len(exemplar.regions.boxes) for exemplar in exemplars]
+        regions = np.vstack([exemplar.regions.boxes for exemplar in exemplars])
+        places = _places(regions, np.repeat([exemplar.box for exemplar in exemplars], counts, 0))
+        distances = _distances(exemplars, bag)
+        nearest = np.empty((len(boxes), len(regions)), np.float32)
+        for row, box, part in zip(nearest, boxes, self.parts(bag.boxes, boxes), strict=True):
+            misplacement = squared_distances(_places(bag.boxes[part], box), places).T
+            row[:] = (distances[:, part] + self.position * misplacement).min(1, initial=self.unmatched)
+        return np.split(nearest, np.cumsum(counts)[:-1], axis=1)
+
+    def _cast(self, bag: Bag, exemplars: Sequence[Exemplar]) -> Votes:
         """The shift and scales that take an exemplar's region to one of the image carry the exemplar's box along."""
+        owners = np.repeat(np.arange(len(exemplars)), [len(exemplar.regions.boxes) for exemplar in exemplars])
         regions = np.vstack([exemplar.regions.boxes for exemplar in exemplars])
         weights = np.concatenate([exemplar.learned.weights for exemplar in exemplars])
         scales = sizes(bag.boxes) / sizes(regions)[:, None]
-        strengths = weights[:, None] * np.exp(-distances / self.sharpness)
+        strengths = weights[:, None] * np.exp(-_distances(exemplars, bag) / self.sharpness)
         strengths *= np.abs(np.log(scales[..., 0] / scales[..., 1])) < -np.log(self.least_aspect)
 
         flat = strengths.ravel()
@@ -134,7 +159,8 @@ class Voters(Stage):
     masks: MaskTransfer = field(default_factory=MaskTransfer)
 
     @cached_property
-    def _by_class(self) -> list[list[Exemplar]]:
+    def by_class(self) -> list[list[Exemplar]]:
+        """The exemplars of each class that has any."""
         labels = sorted({exemplar.label for exemplar in self.exemplars})
         return [[exemplar for exemplar in self.exemplars if exemplar.label == label] for label in labels]
 
@@ -151,7 +177,7 @@ class Voters(Stage):
     def held_out(self, bag: Bag, source: str) -> Detections:
         """The boxes in the bag of the training image `source`, by the exemplars of all other images."""
         found = []
-        for exemplars in self._by_class:
+        for exemplars in self.by_class:
             others = [exemplar for exemplar in exemplars if exemplar.source != source]
             if others:
                 found.append(replace(self.voting.detect(bag, others), columns={}))
@@ -162,7 +188,7 @@ class Voters(Stage):
         scene = Scene(image, self.contours)
         bag = self.bag(scene, image.size)
         parts = []
-        for exemplars in self._by_class:
+        for exemplars in self.by_class:
             found = self.voting.detect(bag, exemplars)
             if self.draws_masks:
                 shares = found.columns["shares"] + 1e-30
@@ -177,7 +203,7 @@ class Voters(Stage):
         """Eight exemplars of each class, with the boxes of their three heaviest regions."""
         sources = {example.name: example for example in examples}
         shown = []
-        for exemplars in self._by_class:
+        for exemplars in self.by_class:
             shown += [exemplar for exemplar in exemplars if not exemplar.mirrored][:8]
         return [_sketch(exemplar, sources[exemplar.source].load()) for exemplar in shown]
 
@@ -185,6 +211,6 @@ class Voters(Stage):
 def _sketch(exemplar: Exemplar, image: Image.Image) -> Sketch:
     heaviest = np.argsort(-exemplar.learned.weights)[:3]
     frame = with_margin(exemplar.box, _SKETCH_MARGIN)
-    shares = (exemplar.regions.boxes[heaviest] - np.tile(frame[:2], 2)) / np.tile(sizes(frame), 2)
+    shares = _places(exemplar.regions.boxes[heaviest], frame)
     captions = [f"{weight:.2f}" for weight in exemplar.learned.weights[heaviest]]
     return Sketch(crop(image, frame).resize((_SKETCH_SIDE, _SKETCH_SIDE)), shares * _SKETCH_SIDE, captions)
