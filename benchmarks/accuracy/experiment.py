@@ -51,7 +51,9 @@ class _Set:
     def accuracy(self, model: str) -> float:
         """A model's mean class accuracy on the test rows, in per cent."""
         self.classified(model)
-        return 100 * self.bench.json("evaluate classes p.tsv --truth", self.folder / "test.tsv")["mean_class_accuracy"]
+        return (
+            100 * self.bench.json("evaluate classes p.tsv", "--truth", self.folder / "test.tsv")["mean_class_accuracy"]
+        )
 
     def estimate(self) -> Figure:
         summary = json.loads((self.bench.work / self.out / "summary.json").read_text())
