@@ -1,8 +1,10 @@
 """Cuts a small labelled set from the photographs that ship with our dependencies.
 
-Each photograph is a class, and is cut into tiles that share no pixel.
+Each photograph is a class, and is cut into tiles that share no pixel. A few tiles are filed under the wrong
+class, to show how such mistakes are found.
 """
 
+from itertools import product
 from pathlib import Path
 
 import click
@@ -15,6 +17,7 @@ from mklseg.files.streams import write_text
 from mklseg.files.text import format_table
 
 _CLASSES = ("astronaut", "camera", "chelsea", "china", "coffee", "flower", "motorcycle_left", "rocket")
+_MISFILED = {("chelsea", 12): "coffee", ("flower", 12): "rocket", ("china", 11): "astronaut"}
 _STRANGER = "text"
 _ROWS = 4
 _COLUMNS = 5
@@ -34,8 +37,13 @@ def main(folder: Path) -> None:
     found = photographs()
     kept_back = _COLUMNS + 2
     numbers = [number for number in range(_ROWS * _COLUMNS) if number != kept_back]
-    rows = [(f"{name}/{number:02}.png", name, number) for name in _CLASSES for number in numbers]
-    tiles = {folder / "images" / image: _tile(found[name], number) for image, name, number in rows}
+    rows = []
+    tiles = {}
+    for name, number in product(_CLASSES, numbers):
+        label = _MISFILED.get((name, number), name)
+        image = f"{label}/{name}-{number:02}.png"
+        rows.append((image, label, number))
+        tiles[folder / "images" / image] = _tile(found[name], number)
     tiles |= {folder / "new" / f"{name}.png": _tile(found[name], kept_back) for name in _CLASSES}
     tiles[folder / "new" / f"{_STRANGER}.png"] = found[_STRANGER]
     lists = {}

@@ -17,6 +17,7 @@ from mklseg.jobs.experiment.methods import Method
 from mklseg.jobs.experiment.protocol import Round
 from mklseg.jobs.experiment.workspace import Part, Workspace, key_of
 from mklseg.reports.evaluation import Evaluation
+from mklseg.support.errors import DataError
 from mklseg.support.hashes import digest
 
 _HAND_MADE = ("default", "fast")
@@ -43,7 +44,11 @@ def config_key(name: str) -> str:
     """A hash of how a config describes images. Any network is fetched now, so that its weights count."""
     if Path(name).suffix == ".npz":
         return digest(Path(config_path(name)).read_bytes())
-    return key_of(spelled_out(read_config(name)).tables)
+    config = read_config(name)
+    try:
+        return key_of(spelled_out(config).tables)
+    except DataError as error:
+        raise DataError(f"{error}; or give -c default, which uses no network") from None
 
 
 class Learner(ABC):
