@@ -9,6 +9,7 @@ from PIL import Image
 from mklseg.files.archive import read_archive
 from mklseg.files.segmentations import tree_from
 from mklseg.files.text import number
+from mklseg.support.stored import schema_for
 
 VERSIONS = sorted((Path(__file__).parent / "stored").glob("[0-9]*"))
 
@@ -32,3 +33,24 @@ def test_stored_files_give_their_outputs(run, folder):
     assert np.mean(np.asarray(Image.open("out/scene.png")) == np.asarray(Image.open(folder / "parser.png"))) > 0.99
     archive = read_archive(str(folder / "hierarchy.npz"))
     assert (next(tree_from(archive).ucm_bands((150, 120))) == archive["ucm"]).all()
+
+
+def objects(node):
+    """The tag and the keys of every object in a stored tree."""
+    if not isinstance(node, list) or node[0] in ("array", "half"):
+        return
+    tag, content = node
+    if tag not in ("list", "tuple", "dict"):
+        yield tag, set(content)
+    for item in content.values() if isinstance(content, dict) else content:
+        yield from objects(item)
+
+
+@pytest.mark.parametrize("folder", VERSIONS, ids=lambda folder: folder.name)
+def test_no_stored_model_rests_on_a_default(folder):
+    """A new field needs its old value in the migration; else retuning its default would change users' models."""
+    trees = [read_archive(str(path)).meta.get("tree") for path in folder.glob("*.npz")]
+    found = [entry for tree in trees for entry in objects(tree)]
+    assert len(found) > 50
+    for tag, keys in found:
+        assert keys == set(schema_for(tag).attributes), tag

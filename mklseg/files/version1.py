@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from mklseg.files.version1_constants import CONSTANTS, Part
+
 Arrays = Mapping[str, np.ndarray]
 
 # Version 1 named each class as the code then did.
@@ -65,17 +67,17 @@ _TAGS = {
     "Windows": "detection.windows",
 }
 
-# What version 1 left to constants in the code, by tag.
-_CONSTANTS: dict[str, dict[str, Any]] = {}
-
 
 def _object(tag: str, state: dict[str, Any]) -> list[Any]:
-    constants = {key: _plain(value) for key, value in _CONSTANTS.get(tag, {}).items()}
+    """The node for an object, with the constants that version 1 did not store."""
+    constants = {key: _plain(value) for key, value in CONSTANTS.get(tag, {}).items()}
     return [tag, constants | state]
 
 
 def _plain(value: Any) -> Any:
-    """The node for a value that JSON holds as it is."""
+    """The node for a value without arrays."""
+    if isinstance(value, Part):
+        return _object(value.tag, {})
     if isinstance(value, dict):
         return ["dict", {key: _plain(item) for key, item in value.items()}]
     if isinstance(value, list | tuple):
@@ -105,7 +107,9 @@ def _folder(arrays: Arrays, folder: str) -> dict[str, Any]:
 def _inputs(meta: Mapping[str, Any], arrays: Arrays) -> list[Any]:
     kernels = []
     for facts in meta["kernels"]:
-        form = {key: _plain(tuple(item)) if isinstance(item, list) else item for key, item in facts["form"].items()}
+        form = {"gamma": None, "variables": None} | facts["form"]
+        if form["variables"]:
+            form["variables"] = _plain(tuple(form["variables"]))
         kernels.append(_object("kernels.kernel", facts | {"form": _object("kernels.form", form)}))
     scalings = {
         name: _object("kernels.scaling", state)
