@@ -17,7 +17,7 @@ def _dlib(bench: Bench, name: str, iou: float) -> tuple[float, float]:
     script = Path(__file__).parents[1] / "peers/dlib_detector.py"
     arguments = (bench.dlib, script, images, train, test, _DLIB_COST, bench.work / "dlib.tsv")
     seconds = float(subprocess.check_output(list(map(str, arguments))))
-    return seconds, 100 * bench.json(f"evaluate boxes dlib.tsv --iou {iou} --truth", test)["map"]
+    return seconds, 100 * bench.json(f"evaluate boxes dlib.tsv --iou {iou}", "--truth", test)["map"]
 
 
 def figures(bench: Bench, name: str, methods: Sequence[str]) -> Iterator[Figure]:

@@ -29,7 +29,7 @@ def _figures(bench: Bench, config: str, least: float, share: float) -> Iterator[
         running = bench.seconds(
             f"detect run --model {model} -o {model}.tsv --only", folder / "test.tsv", folder / "images"
         )
-        scores = bench.json(f"evaluate boxes {model}.tsv --truth", folder / "test.tsv")
+        scores = bench.json(f"evaluate boxes {model}.tsv", "--truth", folder / "test.tsv")
         results.append(scores)
         total += training + running
         floor = release if config == "detect" else max(release, prototype)

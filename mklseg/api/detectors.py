@@ -147,8 +147,9 @@ def train_detector(
         if len(values) != len(items):
             raise DataError(f"there are {len(items)} images but {len(values)} `{name}`; give an entry for each image")
     known = [field.name for field in fields(Plan)]
-    for name in sorted(options.keys() - known):
-        raise OptionError(unknown("parameter", name, known))
+    for name in options:
+        if name not in known:
+            raise OptionError(unknown("parameter", name, known))
     with as_parameters():
         plan = Plan(**options)
         method_name(plan)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
 
@@ -15,6 +16,16 @@ WHOLE = 0.9  # the share of an object that a part of an image must show
 _FOLDS = 4
 _LEAST_QUARTERED = 3  # objects that must survive the cutting of a single image
 _LEAST_THRESHOLD = 0.25  # a class that was hardly learned must not fill the pictures with guesses
+
+
+class Annotated(Protocol):
+    """An image, or a tile of one, with `boxes` (count, 4) and their `classes` (count,)."""
+
+    @property
+    def boxes(self) -> np.ndarray: ...
+
+    @property
+    def classes(self) -> np.ndarray: ...
 
 
 @dataclass(frozen=True)
@@ -109,7 +120,7 @@ def _found(detections: Sequence[Detections]) -> Boxes:
     return Boxes(images, joined.classes, joined.boxes, joined.scores)
 
 
-def _truth(examples: Sequence[Example], class_count: int) -> Boxes:
+def _truth(examples: Sequence[Annotated], class_count: int) -> Boxes:
     """An ignored box has no class, so it stands once for each."""
     images = np.repeat(np.arange(len(examples)), [len(example.boxes) for example in examples])
     classes = np.concatenate([example.classes for example in examples])
@@ -121,13 +132,13 @@ def _truth(examples: Sequence[Example], class_count: int) -> Boxes:
     return Boxes(images[rows], labels, corners[rows], difficult=classes[rows] == IGNORED)
 
 
-def _matching(examples: Sequence[Example], detections: Sequence[Detections], class_count: int) -> Matching:
+def _matching(examples: Sequence[Annotated], detections: Sequence[Detections], class_count: int) -> Matching:
     found = _found(detections)
     truth = _truth(examples, class_count)
     return Matching(found, truth, touching_pairs(found, truth, len(examples)), PROTOCOLS["voc12"])
 
 
-def verdicts(examples: Sequence[Example], detections: Sequence[Detections], class_count: int) -> Verdicts:
+def verdicts(examples: Sequence[Annotated], detections: Sequence[Detections], class_count: int) -> Verdicts:
     """Judge each example's detections at an IoU of 0.5."""
     matching = _matching(examples, detections, class_count)
     matches = matching.matches(0.5)

@@ -48,7 +48,7 @@ def test_profiles_are_means_and_peaks(rng):
     grids = rng.normal(size=(2, 6, 6, 3)).astype(np.float32)
     rows, columns = grids[:, 1:-1], grids[:, :, 1:-1]
     expected = np.stack([rows.mean(1), columns.mean(2), 0.6 * rows.max(1), 0.6 * columns.max(2)], 1)
-    assert profiles(grids, 1) == pytest.approx(expected.reshape(2, 4, -1), abs=1e-5)
+    assert profiles(grids, 1, 0.6) == pytest.approx(expected.reshape(2, 4, -1), abs=1e-5)
 
 
 def test_a_turned_box_is_described_as_in_the_turned_image(photos, rng):

@@ -8,7 +8,7 @@ import numpy as np
 from mklseg.recognition.dense.channels import log_aspects
 from mklseg.recognition.dense.refining import Evidence
 from mklseg.recognition.dense.views import Course, Lessons, ramp
-from mklseg.recognition.examples import IGNORED, Detections, Example
+from mklseg.recognition.examples import IGNORED, Detections
 from mklseg.recognition.held_out import verdicts
 from mklseg.recognition.suppression import leaders
 from mklseg.support.boxes import areas, intersections
@@ -23,6 +23,20 @@ _HELPS = (0, None)
 _HURTS = (None, 0)
 _EITHER = (None, None)
 Bounds = Sequence[tuple[float | None, float | None]]
+
+# The ranker's cues, in order: the weight that each has until held-out images say otherwise, and its bounds.
+_CUES = {
+    "class's score": (1.5, (0.2, None)),
+    "its root": (1, _HELPS),
+    "score for any class": (0, _EITHER),
+    "first stage's score": (0, _HELPS),
+    "expected IoU": (0, _HELPS),
+    "best class's lead": (0, _HURTS),
+    "last move": (0, _HURTS),
+    "odd size": (-2.5, _HURTS),
+    "odd aspect": (-1, _HURTS),
+    "constant": (-6, _EITHER),
+}
 
 
 def sigmoid(logits: np.ndarray) -> np.ndarray:
@@ -65,7 +79,7 @@ class Ranker:
     overlap: float = 0.55
 
     def cues(self, evidence: Evidence, scale: float) -> np.ndarray:
-        """(boxes, classes, cues), for a tile with `scale` pixels for each of the image's."""
+        """(boxes, classes, cues), for a tile with `scale` pixels for each of the image's. All have a spread near 1."""
         scores = evidence.classes
         oddities = np.log1p(((_shapes(evidence.boxes / scale)[:, None] - self.usual) / (2 * self.spreads)) ** 2)
         cues = (
@@ -114,33 +128,35 @@ def fit_ranker(course: Course, evidence: Sequence[Evidence], any_size: bool) -> 
     labels = np.argsort(-lessons.features[..., 0], 1)[:, :_RIVALS]
     rows = np.take_along_axis(lessons.features, labels[..., None], 1).reshape(labels.size, -1)
     targets = (labels == lessons.classes[:, None]) * ramp(lessons.overlaps, *_TARGETS)[:, None]
-    start = np.array([1.5, 1, 0, 0, 0, 0, 0, -2.5, -1, -6])
-    pull = np.append(np.full(len(start) - 1, 1.0), 0.01)
-    bounds = [(0.2, None), _HELPS, _EITHER, _HELPS, _HELPS, _HURTS, _HURTS, _HURTS, _HURTS, _EITHER]
+    start = np.array([guess for guess, _ in _CUES.values()], float)
+    bounds = [bound for _, bound in _CUES.values()]
+    pull = np.append(np.ones(len(start) - 1), 0.01)
     weights = _logistic(rows, targets.ravel(), course.class_weights[labels.ravel()], start, pull, bounds)
     return replace(ranker, weights=weights)
 
 
-@stored("detection.calibrator", "weights offsets touching nested")
+@stored("detection.calibrator", "weights offsets likely touching nested")
 @dataclass(frozen=True)
 class Calibrator:
     """Turns a ranker's logits into chances, with an offset for each class.
 
-    Better boxes that overlap a box count against it as far as they did in training. An IoU up to `touching` is free,
-    as is lying within another box by up to `nested`, so objects that touch are never held against each other.
+    Better boxes, whose chance is above `likely`, count against a box that they overlap as far as they did in training.
+    That grows between the two IoUs of `touching`, and the two shares of `nested` by which one lies in the other. So
+    objects that merely touch are never held against each other.
     """
 
     weights: np.ndarray
     offsets: np.ndarray
-    touching: float = 0.25
-    nested: float = 0.6
+    likely: float = 0.05
+    touching: tuple[float, float] = (0.25, 0.55)
+    nested: tuple[float, float] = (0.6, 1)
 
     def cues(self, found: Detections) -> np.ndarray:
         """(count, 4): the logit, overlap and nesting with better boxes of the class, and overlap with others."""
         cues = np.zeros((len(found.boxes), 4))
         cues[:, 0] = found.scores
         chances = sigmoid(found.scores)
-        likely = found.take(np.flatnonzero(chances > 0.05))
+        likely = found.take(np.flatnonzero(chances > self.likely))
         for start in range(0, len(cues), _CHUNK):
             rows = slice(start, start + _CHUNK)
             shared = intersections(found.boxes[rows], likely.boxes)
@@ -148,8 +164,8 @@ class Calibrator:
             others = areas(likely.boxes)
             better = (likely.scores > found.scores[rows, None]) * sigmoid(likely.scores)
             alike = likely.classes == found.classes[rows, None]
-            overlaps = better * ramp(shared / (own + others - shared), self.touching, 0.55)
-            nestings = better * ramp(shared / np.minimum(own, others), self.nested, 1)
+            overlaps = better * ramp(shared / (own + others - shared), *self.touching)
+            nestings = better * ramp(shared / np.minimum(own, others), *self.nested)
             for column, table in enumerate((overlaps * alike, nestings * alike, overlaps * ~alike), 1):
                 cues[rows, column] = 4 * table.max(1, initial=0)
         return cues
@@ -162,8 +178,7 @@ class Calibrator:
 def fit_calibrator(course: Course, detections: Sequence[Detections]) -> Calibrator:
     """Fit to what a ranker finds in each view from held-out evidence."""
     count = course.class_count
-    examples = [Example(NotImplemented, view.maps.size, view.boxes, view.classes) for view in course.views]
-    judged = verdicts(examples, detections, count)
+    judged = verdicts(course.views, detections, count)
     blank = Calibrator(np.empty(0), np.empty(0))
     cues = np.vstack([blank.cues(found) for found in detections])
     classes = np.concatenate([found.classes for found in detections])

@@ -18,12 +18,13 @@ _SPARE = 16  # directions beyond those wanted, in the search for main components
 _ASPECT_SPREAD = 0.3  # the least that is assumed of log(width / height)
 
 
-@stored("detection.box-channel", "map grid margin cells dimensions affinity profile")
+@stored("detection.box-channel", "map grid margin cells dimensions affinity profile weight noise")
 @dataclass(frozen=True)
 class Channel:
     """`grid`² bins of a `map`, over the box grown by `margin`, at the level where the box spans so many `cells`.
 
     With `affinity` the bins are compared with each other, and with `profile` they are summed up by row and column.
+    See `affinities` and `profiles` for `weight` and `noise`.
     """
 
     map: str
@@ -33,16 +34,18 @@ class Channel:
     dimensions: int
     affinity: bool = False
     profile: bool = False
+    weight: float = 0.6
+    noise: float = 4.0
 
     def values(self, pooler: Pooler, boxes: np.ndarray, turns: np.ndarray | None, flips: np.ndarray) -> np.ndarray:
         """(boxes, length), as they would be if each box's image were turned by its entry in `turns`."""
         grids = pooler(self.map, boxes, self.grid, self.margin, self.cells)
         if self.affinity:
-            grids = affinities(grids)
+            grids = affinities(grids, self.noise, self.weight)
         if turns is not None:
             turn_grids(grids, turns, None if self.affinity else flips)
         if self.profile:
-            grids = profiles(grids, round(self.grid * self.margin / (1 + 2 * self.margin)))
+            grids = profiles(grids, round(self.grid * self.margin / (1 + 2 * self.margin)), self.weight)
         return grids.reshape(len(boxes), np.prod(grids.shape[1:]))
 
 

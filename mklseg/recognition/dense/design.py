@@ -64,8 +64,10 @@ def for_crops(channels: Mapping[str, Channel]) -> dict[str, Channel]:
 
 @dataclass(frozen=True)
 class Resolution:
-    """The scales, from an image's pixels, for fine detail and for contours; and in its pixels, a network's `cell`,
-    the `smallest` size to seek, as the root of an area, and the `largest` side.
+    """The scales at which an image's `detail` and its `contours` are mapped.
+
+    The rest is in the image's pixels: a network's `cell`, the `smallest` size to seek, as the root of an area, and
+    the `largest` side.
     """
 
     detail: float

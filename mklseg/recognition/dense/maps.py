@@ -10,7 +10,7 @@ from mklseg.recognition.dense.sources import Source
 from mklseg.support.stored import stored
 from mklseg.support.threads import each
 
-UNIT = 20  # the bytes in a map that stand for a typical deviation
+_UNIT = 20  # the bytes in a map that stand for a typical deviation
 
 _FLIPPED_SAMPLES = 8
 _SAMPLED_CELLS = 16_000
@@ -144,7 +144,7 @@ def _axes(cells: np.ndarray, depth: int, whitening: float) -> np.ndarray:
     gains = (variances + 1e-3 * variances[0] + 1e-9) ** -whitening
     variances *= gains**2
     typical = (variances[0] * variances.mean()) ** 0.25 + 1e-6
-    return (axes[:, ::-1][:, :depth] * gains * UNIT / typical).astype(np.float32)
+    return (axes[:, ::-1][:, :depth] * gains * _UNIT / typical).astype(np.float32)
 
 
 def fit_reductions(

@@ -41,7 +41,7 @@ class Cascade(Stage):
     def _in_tile(self, image: Image.Image, tile: Tile) -> Detections:
         pooler = Pooler(maps_of(tile.cut(image), self.pyramids))
         moved = self.mover(pooler, self.proposer(pooler))
-        return self.calibrator(self.ranker(Evidence.of(moved, self.scorer, tile.size), tile.scale))
+        return self.calibrator(self.ranker(Evidence.of(moved, self.scorer), tile.scale))
 
     @property
     def is_complete(self) -> bool:

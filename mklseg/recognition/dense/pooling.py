@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mklseg.recognition.dense.maps import UNIT, Maps
+from mklseg.recognition.dense.maps import Maps
 from mklseg.support.boxes import areas, with_margin
 from mklseg.support.compiled import vectorised
 
@@ -70,7 +70,7 @@ class Pooler:
         self._tables: dict[tuple[str, int], np.ndarray] = {}
 
     def __call__(self, name: str, boxes: np.ndarray, grid: int, margin: float, cells: float) -> np.ndarray:
-        """The means in `grid`² bins of boxes grown by `margin`, (boxes, grid, grid, depth), in units of `UNIT`.
+        """The means in `grid`² bins of boxes grown by `margin`, (boxes, grid, grid, depth).
 
         Each box is read from the level at which the root of its area is nearest to so many `cells`.
         """
@@ -90,10 +90,11 @@ class Pooler:
 
 
 @vectorised
-def affinities(pooled: np.ndarray) -> np.ndarray:
+def affinities(pooled: np.ndarray, noise: float, weight: float) -> np.ndarray:
     """Figure and ground, whatever they look like: (boxes, grid, grid, depth) to (boxes, grid, grid, 2).
 
-    First comes each bin's likeness to the middle of the window, then how much nearer it is to that than to the rim.
+    First comes each bin's likeness to the middle of the window, then how much nearer it is to that than to the rim,
+    times `weight`. Squared differences below `noise`, for each entry of a cell, count for little.
     """
     count, grid, _, depth = pooled.shape
     out = np.empty((count, grid, grid, 2), np.float32)
@@ -101,7 +102,7 @@ def affinities(pooled: np.ndarray) -> np.ndarray:
     rim = np.empty(depth, np.float32)
     middle_share = np.float32(1 / (grid - 2 * (grid // 3)) ** 2)
     rim_share = np.float32(1 / (grid**2 - (grid - 2 * (grid // 6)) ** 2))
-    noise = np.float32(0.01 * depth * UNIT**2)
+    floor = np.float32(noise * depth)
     for n in range(count):
         middle[:] = 0
         rim[:] = 0
@@ -123,9 +124,9 @@ def affinities(pooled: np.ndarray) -> np.ndarray:
                     to_middle += (pooled[n, i, j, k] - middle[k]) ** 2
                     to_rim += (pooled[n, i, j, k] - rim[k]) ** 2
                 out[n, i, j, 0] = to_middle
-                out[n, i, j, 1] = np.float32(0.6) * (to_rim - to_middle) / (to_rim + to_middle + noise)
+                out[n, i, j, 1] = np.float32(weight) * (to_rim - to_middle) / (to_rim + to_middle + floor)
                 total += to_middle + to_rim
-        typical = total / np.float32(2 * grid**2) + np.float32(2) * noise
+        typical = total / np.float32(2 * grid**2) + np.float32(2) * floor
         for i in range(grid):
             for j in range(grid):
                 out[n, i, j, 0] = _ONE / (_ONE + out[n, i, j, 0] / (typical + typical)) ** 2
@@ -133,8 +134,8 @@ def affinities(pooled: np.ndarray) -> np.ndarray:
 
 
 @vectorised
-def profiles(pooled: np.ndarray, border: int) -> np.ndarray:
-    """The mean and the peak of each column of bins, and of each row, without `border` bins at its ends.
+def profiles(pooled: np.ndarray, border: int, weight: float) -> np.ndarray:
+    """The mean, and the peak times `weight`, of each column and row of bins, without `border` bins at its ends.
 
     A side of a box lies where the object's last bit is, anywhere along that side; the peak finds it.
     (boxes, grid, grid, depth) to (boxes, 4, grid × depth).
@@ -153,6 +154,6 @@ def profiles(pooled: np.ndarray, border: int) -> np.ndarray:
             for k in range(grid * depth):
                 out[n, 0, k] += share * lines[n, i, k]
                 out[n, 1, k] += share * turned[k]
-                out[n, 2, k] = max(out[n, 2, k], np.float32(0.6) * lines[n, i, k])
-                out[n, 3, k] = max(out[n, 3, k], np.float32(0.6) * turned[k])
+                out[n, 2, k] = max(out[n, 2, k], np.float32(weight) * lines[n, i, k])
+                out[n, 3, k] = max(out[n, 3, k], np.float32(weight) * turned[k])
     return out

@@ -51,12 +51,13 @@ class Anchors:
         return np.vstack(parts)
 
 
-@stored("detection.proposer", "anchors describer scorer mover threshold least overlap")
+@stored("detection.proposer", "anchors describer scorer mover threshold least spare reach overlap")
 @dataclass(frozen=True)
 class Proposer:
     """Keeps all anchors that score at least `threshold`, and never fewer than `least`, and moves them onto objects.
 
-    Of those whose IoU then exceeds `overlap`, only the best stays.
+    No shift exceeds `reach`. Of boxes whose IoU then exceeds `overlap` only the best stays, so `spare` times the least
+    number are moved.
     """
 
     anchors: Anchors
@@ -65,6 +66,8 @@ class Proposer:
     mover: Ridge
     threshold: float = np.inf
     least: int = 30
+    spare: int = 3
+    reach: float = 1.0
     overlap: float = 0.6
 
     def __call__(self, pooler: Pooler) -> Detections:
@@ -73,8 +76,9 @@ class Proposer:
         anchors = self.anchors.within(size)
         features = self.describer(pooler, anchors)
         scores = self.scorer(features)[:, 0]
-        best = np.argsort(-scores)[: max(np.count_nonzero(scores >= self.threshold), 3 * self.least)]
-        boxes = clipped(shifted(anchors[best], self.mover(features[best])[:, :4].clip(-1, 1)), size)
+        best = np.argsort(-scores)[: max(np.count_nonzero(scores >= self.threshold), self.spare * self.least)]
+        shifts = self.mover(features[best])[:, :4].clip(-self.reach, self.reach)
+        boxes = clipped(shifted(anchors[best], shifts), size)
         found = Detections(boxes, np.zeros(len(boxes), int), scores[best])
         return self.likely(found.take(survivors(found.boxes, found.scores, self.overlap)))
 
@@ -122,11 +126,12 @@ def choose_symmetry(course: Course, smallest: float, channels: Mapping[str, Chan
     describer = replace(course, turn_count=max(SYMMETRIES.values())).describer(channels, boxes, rng)
     kernel = Weighting.even(describer.columns).kernel(describer.columns)
     errors = {}
-    plain = None
+    turned = {}
     for name, turn_count in SYMMETRIES.items():
         lessons = replace(course, turn_count=turn_count).lessons(describer, boxes, rng, anchors.aspect)
-        rows = lessons.for_scoring(*_TARGETS, course.class_count)
-        plain = plain or rows
+        turned[name] = lessons.for_scoring(*_TARGETS, course.class_count)
+    plain = turned["none"]
+    for name, rows in turned.items():
         ridges = fit_ridges(rows, kernel, course.fold_count, 600, np.random.default_rng(course.seed))
         residuals = [
             ridges[fold](plain.features[plain.folds == fold]) - plain.targets[plain.folds == fold]

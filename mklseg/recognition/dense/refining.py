@@ -26,38 +26,40 @@ _MOST_MOVED = 14_000  # of the moved proposals, that the scorer learns from
 
 @dataclass(frozen=True)
 class Moved:
-    """Proposals where their moves ended, with their features, and what the mover says there: (count, 5)."""
+    """Proposals where they stand, with their features, the mover's `outputs` (count, 5), and the boxes it points to."""
 
     proposals: Detections
     features: np.ndarray
     outputs: np.ndarray
+    ahead: np.ndarray
 
 
-@stored("detection.mover", "describer ridge moves overlap")
+@stored("detection.mover", "describer ridge moves reach overlap")
 @dataclass(frozen=True)
 class Mover:
-    """`ridge` gives a box's shifts and its IoU. After each of the `moves`, boxes with an IoU above `overlap` merge."""
+    """`ridge` gives a box's shifts, which may not exceed `reach`, and its IoU.
+
+    After each of the `moves`, boxes with an IoU above `overlap` merge.
+    """
 
     describer: Describer
     ridge: Ridge
     moves: int = 3
+    reach: float = 1.0
     overlap: float = 0.8
 
     def __call__(self, pooler: Pooler, found: Detections) -> Moved:
         """Move one image's proposals."""
         for _ in range(self.moves):
-            found = replace(found, boxes=self.stepped(self._at(pooler, found), pooler.maps.size))
+            found = replace(found, boxes=self._at(pooler, found).ahead)
             found = found.take(survivors(found.boxes, found.scores, self.overlap))
         return self._at(pooler, found)
 
     def _at(self, pooler: Pooler, found: Detections) -> Moved:
         features = self.describer(pooler, found.boxes)
-        return Moved(found, features, self.ridge(features))
-
-    @staticmethod
-    def stepped(moved: Moved, size: tuple[int, int]) -> np.ndarray:
-        """The boxes after one more move, within an image of this width and height."""
-        return clipped(shifted(moved.proposals.boxes, moved.outputs[:, :4].clip(-1, 1)), size)
+        outputs = self.ridge(features)
+        ahead = shifted(found.boxes, outputs[:, :4].clip(-self.reach, self.reach))
+        return Moved(found, features, outputs, clipped(ahead, pooler.maps.size))
 
 
 @dataclass(frozen=True)
@@ -76,13 +78,12 @@ class Evidence:
     unrest: np.ndarray
 
     @classmethod
-    def of(cls, moved: Moved, scorer: Ridge, size: tuple[int, int]) -> "Evidence":
-        """Score moved proposals in an image of this width and height."""
+    def of(cls, moved: Moved, scorer: Ridge) -> "Evidence":
+        """Score moved proposals."""
         scores = scorer(moved.features)
         classes = scores[:, : max(scores.shape[1] - 1, 1)]
         unrest = np.linalg.norm(moved.outputs[:, :4], axis=1)
-        boxes = Mover.stepped(moved, size)
-        return cls(boxes, classes, scores[:, -1], moved.proposals.scores, moved.outputs[:, 4], unrest)
+        return cls(moved.ahead, classes, scores[:, -1], moved.proposals.scores, moved.outputs[:, 4], unrest)
 
 
 @dataclass(frozen=True)
@@ -135,5 +136,5 @@ def train_refiner(
     rows = Lessons.joined([lessons, ends]).for_scoring(*_TARGETS, course.class_count)
     landmarks = min(max(_SCORER_LANDMARKS, count // 7), count // 4)
     scorers = fit_ridges(rows, scoring.kernel(describer.columns), folds, landmarks, rng, _HINGE_STEPS)
-    evidence = [Evidence.of(own, scorers[view.fold], view.maps.size) for view, own in moved]
+    evidence = [Evidence.of(own, scorers[view.fold]) for view, own in moved]
     return TrainedRefiner(movers[-1], scorers[-1], moving, scoring, evidence)

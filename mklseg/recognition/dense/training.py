@@ -104,4 +104,8 @@ def train_on(surveyed: Survey, task: Task) -> Trained:
     return Trained(cascade, held_out=held_out)
 
 
-DENSE = Method(lambda task: train_on(survey(task), task), ("min_size",), holds_out=True)
+def _train(task: Task) -> Trained:
+    return train_on(survey(task), task)
+
+
+DENSE = Method(_train, ("min_size",), holds_out=True)
