@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mklseg.learning.selection.calibration import calibrate
+from mklseg.learning.selection.calibration import fit_platt
 from mklseg.metrics.detections import DetectionScores
 from mklseg.recognition import held_out
 from mklseg.recognition.cropping import Cropper
@@ -92,7 +92,7 @@ def _by_window_search(
     found = each(lambda scene: trial.detect(scene.load()), scenes)
     verdicts = held_out.verdicts(scenes, found, len(classes))
     margins = np.concatenate([own.scores for own in found])[verdicts.counted]
-    platt = calibrate(np.column_stack([np.zeros(len(margins)), margins]), verdicts.hits[verdicts.counted])
+    platt = fit_platt(margins, verdicts.hits[verdicts.counted])
     detector = replace(detector, platt=platt)
     return _judged(detector, scenes, [detector.calibrated(own) for own in found])
 

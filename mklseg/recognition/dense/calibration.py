@@ -64,12 +64,13 @@ def _shapes(boxes: np.ndarray) -> np.ndarray:
     return np.column_stack([np.log(areas(boxes)) / 2, log_aspects(boxes)])
 
 
-@stored("detection.ranker", "usual spreads weights floor overlap")
+@stored("detection.ranker", "usual spreads weights floor overlap sharpness")
 @dataclass(frozen=True)
 class Ranker:
     """Weighs the evidence, and how far a box's shape is from its class's `usual` one, in `spreads`: (classes, 2).
 
     Boxes whose chance is below `floor` are dropped. Those of a class whose IoU exceeds `overlap` vote for one box.
+    A vote goes by how well the box fits, whatever its shape, and counts for more by the exponent `sharpness`.
     """
 
     usual: np.ndarray
@@ -77,6 +78,7 @@ class Ranker:
     weights: np.ndarray
     floor: float = 0.002
     overlap: float = 0.55
+    sharpness: float = 10.0
 
     def cues(self, evidence: Evidence, scale: float) -> np.ndarray:
         """(boxes, classes, cues), for a tile with `scale` pixels for each of the image's. All have a spread near 1."""
@@ -105,7 +107,8 @@ class Ranker:
             rows = np.flatnonzero(chances[:, label] >= min(self.floor, chances.max()))
             boxes = evidence.boxes[rows]
             best, clusters = np.unique(leaders(boxes, logits[rows, label], self.overlap), return_inverse=True)
-            votes = chances[rows, label] ** 2 + 1e-30
+            fits = evidence.classes[rows, label].astype(float) + evidence.overlaps[rows]
+            votes = chances[rows, label] * np.exp(self.sharpness * fits.clip(0, 3)) + 1e-30
             sums = np.zeros((len(best), 4))
             np.add.at(sums, clusters, votes[:, None] * boxes)
             voted = sums / np.bincount(clusters, votes)[:, None]
