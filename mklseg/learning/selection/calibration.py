@@ -107,13 +107,6 @@ def calibrate_labels(scores: np.ndarray, truth: np.ndarray, weights: np.ndarray 
     return Calibration(factor, best[1:] / factor)
 
 
-def calibrate(scores: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """Platt's slope and offset for the two columns of `scores`."""
-    found = calibrate_labels(scores[:, 1:] - scores[:, :1], classes[:, None] == 1)
-    assert found.offsets is not None
-    return np.array([found.factor, found.factor * found.offsets[0]])
-
-
 def fit_platt(margins: np.ndarray, positive: np.ndarray) -> np.ndarray:
     """The slope and the offset that turn held-out `margins`, (rows,), into the log odds of being `positive`."""
     found = calibrate_labels(margins[:, None], positive[:, None].astype(bool))
