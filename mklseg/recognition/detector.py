@@ -125,7 +125,8 @@ class Detector:
 
 def method_name(plan: Plan, **others: Any) -> str:
     """The key of `METHODS` to use, once it is sure that the plan, and any `others` that are set, go with it."""
-    name = plan.method or ("dense" if plan.C is None and plan.rescore else "structured")
+    only_structured = {"rescore", *STRUCTURED.takes} - set(DENSE.takes)
+    name = plan.method or ("dense" if only_structured.isdisjoint(changed_fields(plan)) else "structured")
     method = lookup(METHODS, name, "method")
     given = changed_fields(plan) + [key for key, value in others.items() if value]
     refuse_others(given, (*method.takes, *_EVERY_METHOD_TAKES), option("method", name))

@@ -34,10 +34,13 @@ from mklseg.rows.groups import Grouping
     help="`pretrained` or `best` adds a network; any other config sets a named method's second stage.",
 )
 @click.option(
-    "-C", "C", type=options.positive, help="The first stage's cost.  [default: 1; intersection 10; multiplicative 3]"
+    "-C", "C", type=options.positive, help="The first stage's cost.  [default: 1; intersection 10; multiplicative 30]"
 )
 @click.option(
     "--min-size", type=click.FloatRange(8), help="The root of the least area to seek.  [default: from the boxes]"
+)
+@click.option(
+    "--all-boxes", is_flag=True, help="Of structured and binary: search every box of one grid, by branch and bound."
 )
 @click.option("--masks", metavar="PATH", help="Masks or polygons of the objects, for regions and multiplicative.")
 @click.option("--cues", default="contour", metavar="NAMES", help=f"Of regions: {', '.join(CUES)}.")
