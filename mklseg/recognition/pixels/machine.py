@@ -9,19 +9,43 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mklseg.recognition.pixels.maps import Map, summed
+from mklseg.recognition.pixels.maps import Map, side_by_side, summed
+from mklseg.support.compiled import vectorised
 from mklseg.support.stored import stored
 
-_BAND = 2048  # pixels whose kernel values stay in the cache together
+_BAND = 4096  # pixels whose kernel values stay in the cache together
+
+
+@vectorised
+def _exponentiate(products: np.ndarray, row_squares: np.ndarray, column_squares: np.ndarray) -> None:
+    """Turn inner products, (batch, n, k), into exp(−squared distance), as the 64th power of a short series.
+
+    One pass does what NumPy needs four for. Values stop falling at exp(−30), before they turn denormal and slow.
+    """
+    for batch in range(len(products)):
+        squares = column_squares[batch]
+        for n in range(products.shape[1]):
+            row = products[batch, n]
+            own = row_squares[batch, n]
+            for k in range(len(row)):
+                t = max(np.float32(2) * row[k] - own - squares[k], np.float32(-30)) * np.float32(1 / 64)
+                value = np.float32(1 / 24) + t * np.float32(1 / 120)
+                value = np.float32(1 / 6) + t * value
+                value = np.float32(1 / 2) + t * value
+                value = np.float32(1) + t * (np.float32(1) + t * value)
+                for _ in range(6):
+                    value *= value
+                row[k] = value
 
 
 def gaussian_kernel(points: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
     """Between points, (…, n, rank), and landmarks, (…, k, rank): (…, n, k)."""
-    kernel = points @ (2 * landmarks).swapaxes(-1, -2)
-    kernel -= np.einsum("...i,...i", points, points)[..., None]
-    kernel -= np.einsum("...i,...i", landmarks, landmarks)[..., None, :]
-    np.maximum(kernel, -30, out=kernel)  # smaller values turn denormal, which is slow
-    return np.exp(kernel, out=kernel)
+    kernel = points @ landmarks.swapaxes(-1, -2)
+    if kernel.size:
+        row_squares = np.einsum("...i,...i", points, points).reshape(-1, kernel.shape[-2])
+        column_squares = np.einsum("...i,...i", landmarks, landmarks).reshape(-1, kernel.shape[-1])
+        _exponentiate(kernel.reshape(-1, *kernel.shape[-2:]), row_squares, column_squares)
+    return kernel
 
 
 def softmax(scores: np.ndarray) -> np.ndarray:
@@ -67,21 +91,35 @@ class Machine:
         points = sum(features[name] @ matrix for name, matrix in self.projections.items()) - self.centre
         return self._scores(points) + sum(weight * features[name] for name, weight in self.votes.items())
 
+    def _kernel_scores(self, maps: Mapping[str, Map], shape: tuple[int, int]) -> np.ndarray:
+        """The scores without the votes, (height, width, classes), from a few rows of points at a time."""
+        height, width = shape
+        scores = np.empty((height, width, len(self.bias)), np.float32)
+        grids = side_by_side((maps[name], matrix) for name, matrix in self.projections.items() if matrix.any())
+        if not grids:
+            scores[:] = self._scores(-self.centre[None])
+            return scores
+        fine = [(part.values, matrix) for part, matrix in grids if part.grid == (shape, (1, 1), 0)]
+        coarse = [part.projected(matrix) for part, matrix in grids if part.grid != (shape, (1, 1), 0)]
+        step = max(_BAND // width, 1)
+        for top in range(0, height, step):
+            band = scores[top : top + step]
+            points = np.empty((len(band), width, len(self.centre)), np.float32)
+            points[:] = -self.centre
+            for values, matrix in fine:
+                points += values[top : top + step] @ matrix
+            for part in coarse:
+                part.add_to(points, top)
+            band[:] = self._scores(points.reshape(-1, points.shape[2])).reshape(band.shape)
+        return scores
+
     def probabilities(self, maps: Mapping[str, Map], shape: tuple[int, int]) -> np.ndarray:
         """Of each class at every pixel of an image of this height and width: (height, width, classes)."""
-        height, width = shape
-        projected = summed(maps[name].projected(matrix) for name, matrix in self.projections.items())
+        scores = self._kernel_scores(maps, shape)
         votes = summed(replace(maps[name], values=weight * maps[name].values) for name, weight in self.votes.items())
-        scores = np.empty((height, width, len(self.bias)), np.float32)
-        rows = max(_BAND // width, 1)
-        for top in range(0, height, 16 * rows):
-            band = scores[top : top + 16 * rows]
-            points = np.tile(-self.centre, (len(band), width, 1))
-            for part in projected:
-                part.add_to(points, top)
-            for start in range(0, len(band), rows):
-                some = points[start : start + rows]
-                band[start : start + rows] = self._scores(some.reshape(-1, some.shape[2])).reshape(len(some), width, -1)
+        step = max(8 * _BAND // shape[1], 1)
+        for top in range(0, shape[0], step):
+            band = scores[top : top + step]
             for part in votes:
                 part.add_to(band, top)
             band[:] = softmax(band)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -33,6 +34,17 @@ def _add_interpolated(values: np.ndarray, rows: np.ndarray, columns: np.ndarray,
                 target[place + j] += near + across * (line[start + step + j] - near)
 
 
+def _cells(count: int, step: float, origin: float, pixels: np.ndarray) -> np.ndarray:
+    """Where pixels lie along an axis of `count` cells, in fractions of cells."""
+    return np.clip((pixels + 0.5 - origin) / step - 0.5, 0, count - 1).astype(np.float32)
+
+
+@lru_cache(4096)
+def _all_cells(count: int, step: float, origin: float, first: int, length: int) -> np.ndarray:
+    """The same for a run of pixels. Every band of every tile asks again."""
+    return _cells(count, step, origin, first + np.arange(length))
+
+
 @dataclass(frozen=True)
 class Map:
     """`values` is (rows, columns, depth). A cell spans `step` pixels down and across, from `origin` on both axes."""
@@ -51,14 +63,10 @@ class Map:
         """Equal for maps whose cells coincide."""
         return self.values.shape[:2], self.step, self.origin
 
-    def _cells(self, pixels: np.ndarray, axis: int) -> np.ndarray:
-        cells = (pixels + 0.5 - self.origin) / self.step[axis] - 0.5
-        return np.clip(cells, 0, self.values.shape[axis] - 1).astype(np.float32)
-
     def at(self, y: np.ndarray, x: np.ndarray) -> np.ndarray:
         """The features at these pixels, (pixels, depth)."""
-        down, top = np.modf(self._cells(y, 0))
-        across, left = np.modf(self._cells(x, 1))
+        down, top = np.modf(_cells(self.values.shape[0], self.step[0], self.origin, y))
+        across, left = np.modf(_cells(self.values.shape[1], self.step[1], self.origin, x))
         top = top.astype(int)
         left = left.astype(int)
         if not (down.any() or across.any()):
@@ -77,8 +85,8 @@ class Map:
 
     def add_to(self, band: np.ndarray, top: int) -> None:
         """Add the float32 features to a band, (rows, width, depth), that starts at this row of the image."""
-        rows = self._cells(top + np.arange(band.shape[0]), 0)
-        columns = self._cells(np.arange(band.shape[1]), 1)
+        rows = _all_cells(self.values.shape[0], self.step[0], self.origin, top, band.shape[0])
+        columns = _all_cells(self.values.shape[1], self.step[1], self.origin, 0, band.shape[1])
         _add_interpolated(self.values, rows, columns, band)
 
 
@@ -90,6 +98,18 @@ def summed(maps: Iterable[Map]) -> list[Map]:
         if total is not part:
             np.add(total.values, part.values, out=total.values)
     return list(totals.values())
+
+
+def side_by_side(pairs: Iterable[tuple[Map, np.ndarray]]) -> list[tuple[Map, np.ndarray]]:
+    """Maps with their projections, (depth, rank). Those on one grid are joined, so that one product serves them."""
+    by_grid: dict[object, list[tuple[Map, np.ndarray]]] = {}
+    for part, matrix in pairs:
+        by_grid.setdefault(part.grid, []).append((part, matrix))
+    joined = []
+    for members in by_grid.values():
+        values = np.concatenate([part.values for part, _ in members], 2)
+        joined.append((replace(members[0][0], values=values), np.vstack([matrix for _, matrix in members])))
+    return joined
 
 
 def stacked(planes: list[np.ndarray], step: float) -> Map:
