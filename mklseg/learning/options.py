@@ -12,7 +12,6 @@ from mklseg.learning.fitting import Solver
 from mklseg.learning.losses import LOSSES, Classify, Loss
 from mklseg.learning.penalties import PENALTIES, GivenPenalty, Penalty, PenaltyOptions, Sphere
 from mklseg.learning.selection.folds import Selection
-from mklseg.learning.targets import Target
 from mklseg.learning.weighting import WEIGHTINGS, Automatic, Learned, Weighting
 from mklseg.support import settings
 from mklseg.support.compatibility import option, refuse_others
@@ -20,7 +19,6 @@ from mklseg.support.errors import OptionError, lookup
 from mklseg.support.settings import Real
 
 T = TypeVar("T")
-_MOST_RIDGE_ROWS = 5000  # its cost is cubic, and it keeps every row
 COMBINES = [*WEIGHTINGS, *COMBINATIONS]
 
 
@@ -94,12 +92,9 @@ class Options:
         """Whether training needs cross-validation."""
         return self.searches_cost or self.loss.needs_folds or self.weighting.needs_folds or self.selection.calibrate
 
-    def with_machine_for(self, target: Target) -> "Options":
-        """Where C and the machine are open, ridge regression serves three classes or more, and the SVM all else."""
-        suits_ridge = len(target.classes) > 2 and len(target) <= _MOST_RIDGE_ROWS
-        if self.loss.machine is None and self.searches_cost and self.allows_ridge and suits_ridge:
-            return replace(self, loss=replace(self.loss, machine="ridge"))
-        return self
+    def with_machine(self, machine: Literal["svm", "ridge"]) -> "Options":
+        """These options with this machine, unless they name one."""
+        return replace(self, loss=replace(self.loss, machine=self.loss.machine or machine))
 
     def with_cost(self, cost: float) -> "Options":
         """These options at another C."""

@@ -83,6 +83,7 @@ def _taken(channels: Mapping[str, Channel], rows: np.ndarray) -> dict[str, Chann
 def _choose_on_sample(channels: Mapping[str, Channel], target: Target, options: Options) -> Choice:
     rows = target.sample(_VALIDATED, options.selection.seed)
     preparer = Preparer(_taken(channels, rows), options.finish.normalize)
+    options = options.with_machine("svm")  # the cost of ridge regression is cubic, and it keeps every row
     choice = Search(preparer, target.take(rows), options).choose()
     if choice.out_of_fold is None:
         return choice
@@ -110,7 +111,7 @@ def train(channels: Mapping[str, Channel], target: Target, options: Options | No
 
     The model can work from the features of every channel that came as features.
     """
-    options = (options or Options()).with_machine_for(target)
+    options = options or Options()
     options.loss.check(target)
     with blas_for(len(target), with_scipy=options.validates):
         if not options.validates:

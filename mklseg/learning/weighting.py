@@ -14,7 +14,6 @@ from mklseg.learning.losses import Classify, Loss
 from mklseg.learning.penalties import L1Options, PenaltyOptions
 from mklseg.learning.preparing import Prepared, TrainingSet
 from mklseg.learning.selection.folds import Selection
-from mklseg.learning.targets import Target
 from mklseg.support.compatibility import option
 from mklseg.support.errors import DataError, OptionError
 
@@ -101,22 +100,24 @@ class Rule(Weighting):
         count = len(rows.prepared.names)
         return np.full(count, 1 / count)
 
-    def on_kernel(self, combination: Combination, weights: np.ndarray, kernel: np.ndarray, target: Target) -> Learner:
+    def on_kernel(
+        self, combination: Combination, weights: np.ndarray, kernel: np.ndarray, rows: TrainingSet
+    ) -> Learner:
         """The learner on the combined `kernel`, (rows, rows)."""
 
         def learn(loss: Loss, solver: Solver) -> list[Trained]:
             if loss.machine != "ridge":
-                return [fitting.fit_fixed(combination, weights, kernel, target, loss, solver)]
+                return [fitting.fit_fixed(combination, weights, kernel, rows.target, loss, solver)]
             from mklseg.learning.least_squares import fit_least_squares
 
-            return [fit_least_squares(combination, weights, kernel, target, loss)]
+            return [fit_least_squares(combination, weights, kernel, rows, loss)]
 
         return learn
 
     def learner(self, rows: TrainingSet, selection: Selection) -> Learner:
         weights = self.weights(rows, selection.seed)
         combination = self.on(rows.prepared)
-        return self.on_kernel(combination, weights, rows.kernel(combination, weights), rows.target)
+        return self.on_kernel(combination, weights, rows.kernel(combination, weights), rows)
 
 
 @dataclass(frozen=True)
@@ -193,8 +194,10 @@ class Nearest(Rule):
     def check(self, loss: Loss) -> None:
         self._need_classes(loss)
 
-    def on_kernel(self, combination: Combination, weights: np.ndarray, kernel: np.ndarray, target: Target) -> Learner:
-        return lambda loss, solver: [fitting.fit_nearest(weights, kernel, target)]
+    def on_kernel(
+        self, combination: Combination, weights: np.ndarray, kernel: np.ndarray, rows: TrainingSet
+    ) -> Learner:
+        return lambda loss, solver: [fitting.fit_nearest(weights, kernel, rows.target)]
 
 
 @dataclass(frozen=True)
@@ -212,12 +215,14 @@ class Probe(Rule):
         if isinstance(loss, Classify) and loss.multiclass != Classify.multiclass:
             raise OptionError(f"{option('combine', self.name)} fits all classes at once; drop {option('multiclass')}")
 
-    def on_kernel(self, combination: Combination, weights: np.ndarray, kernel: np.ndarray, target: Target) -> Learner:
-        if target.multilabel or not target.classes:
-            return super().on_kernel(combination, weights, kernel, target)
+    def on_kernel(
+        self, combination: Combination, weights: np.ndarray, kernel: np.ndarray, rows: TrainingSet
+    ) -> Learner:
+        if rows.target.multilabel or not rows.target.classes:
+            return super().on_kernel(combination, weights, kernel, rows)
         from mklseg.learning.probe import LogisticProbe
 
-        return LogisticProbe(combination, weights, kernel, target)
+        return LogisticProbe(combination, weights, kernel, rows.target)
 
 
 @dataclass(frozen=True)

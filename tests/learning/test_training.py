@@ -189,6 +189,17 @@ def test_a_repair_attracts_no_weight(flags):
     assert weights[:, 1].sum() < 0.02 * weights.sum()
 
 
+@pytest.mark.parametrize("combine", ["average", "fixed-product"])
+def test_ridge_is_steady_on_an_indefinite_kernel(combine):
+    x, y = blobs(300, apart=3)
+    noise = np.triu(np.random.default_rng(0).uniform(0, 2, (300, 300)), 1)
+    distances = Pairwise(cdist(x, x, "sqeuclidean") + noise + noise.T, Form("distance"))
+    known = np.arange(90)
+    model = fitted({"d": distances.take(known, known)}, classes(y[:90]), combine=combine, machine="ridge", C=1e4)
+    scores = model.scores({"d": distances.take(np.arange(90, 300), model.support)})
+    assert np.mean(scores.argmax(1) == y[90:]) > 0.9
+
+
 @pytest.mark.parametrize("count", [25, 120])
 def test_landmarks_equal_ridge_regression_on_nystroms_features(count):
     x = np.random.default_rng(0).normal(size=(120, 3))

@@ -36,6 +36,15 @@ def _is_better(trial: Trial, than: Trial) -> bool:
     return trial.assessment.beats(than.assessment, _ERRORS)
 
 
+def _best(trials: list[Trial]) -> Trial:
+    """The first trial, unless a later one is clearly better."""
+    best = trials[0]
+    for trial in trials[1:]:
+        if _is_better(trial, best):
+            best = trial
+    return best
+
+
 def _best_cost(validate: Validator, start: Trial) -> Trial:
     """Walk C by factors of 10, up or else down, while the loss falls."""
     for factor in (10, 0.1):
@@ -120,7 +129,7 @@ class Search:
             best = _best_cost(validate, best)
         for loss in losses[1:]:
             trial = validate(replace(best.options, loss=replace(loss, C=best.options.loss.C)))
-            best = trial if _is_better(trial, best) else best
+            best = _best([best, trial])
         for weighting in weightings:
             if weighting is not first.weighting:
                 candidate = replace(best.options, weighting=weighting)
@@ -139,9 +148,26 @@ class Search:
         all_distances = all(kernel.form.is_distance and not kernel.shift for kernel in kernels)
         return [*sums, TunedProduct()] if all_distances and len(kernels) <= _MOST_FACTORS else sums
 
+    def _machines(self, options: Options) -> list[Options]:
+        """The options with each machine to compare, the likeliest first.
+
+        Where C and the machine are open, ridge regression serves three classes or more. An indefinite kernel can
+        mislead it, so there it must beat the SVM.
+        """
+        if options.loss.machine or not (
+            options.searches_cost and options.allows_ridge and len(self.target.classes) > 2
+        ):
+            return [options]
+        ridge = options.with_machine("ridge")
+        indefinite = any(kernel.shift for kernel in self.rows(options).prepared.inputs.kernels)
+        return [options, ridge] if indefinite else [ridge]
+
+    def _tried(self, options: Options, weighting: Weighting) -> Trial:
+        return _best([self._validated(one) for one in self._machines(replace(options, weighting=weighting))])
+
     def _unvalidated(self, options: Options) -> Options:
         weighting = self._candidates(options)[0].alternatives()[0]
-        options = replace(options, loss=options.loss.unvalidated(), weighting=weighting)
+        options = self._machines(replace(options, loss=options.loss.unvalidated(), weighting=weighting))[0]
         return options.with_cost(self._first_cost(options)) if options.searches_cost else options
 
     def choose(self) -> Choice:
@@ -152,10 +178,8 @@ class Search:
             options = options.with_mirror(self._best_mirror())
         if not self.folds:
             return Choice(self._unvalidated(options))
-        trials = [self._validated(replace(options, weighting=weighting)) for weighting in self._candidates(options)]
-        best = trials[0]
-        for trial in trials[1:]:
-            best = trial if _is_better(trial, best) else best
+        trials = [self._tried(options, weighting) for weighting in self._candidates(options)]
+        best = _best(trials)
         held = held_rows(self.folds)
         scores = best.scores.astype(np.float32) if self.target.classes else best.scores
         out_of_fold = OutOfFold(held, fold_numbers(self.folds), scores, self.target.values[held])
