@@ -14,16 +14,10 @@ def run(bench: Bench) -> Iterator[Figure]:
     header, *rows = json.loads((bench.make("regions-table", "regions") / "regions.json").read_text())["table"]
     for row, theirs in zip(rows, _PAPER, strict=True):
         cells = dict(zip(header, row, strict=True))
-        note = f"5 images: {cells['5, train-mkl']}"
-        note += (
-            f"; by exemplars: {cells['15, exemplars']}, and {cells['5, exemplars']} at 5"
-            if cells["15, exemplars"]
-            else ""
+        cue = cells["cue"]
+        note = (
+            f"5 images: {cells['5, exemplars']}; "
+            f"by `train-mkl`: {cells['15, train-mkl']}, and {cells['5, train-mkl']} at 5"
         )
-        yield rate(
-            f"Caltech-101, 15 images, {row[0]}",
-            float(cells["15, train-mkl"]) / 100,
-            _GOALS.get(row[0]),
-            f"Gu: {theirs}",
-            note,
-        )
+        accuracy = float(cells["15, exemplars"]) / 100
+        yield rate(f"Caltech-101, 15 images, exemplars, {cue}", accuracy, _GOALS.get(cue), f"Gu: {theirs}", note)

@@ -23,6 +23,27 @@ def _trained(bench: Bench, name: str, options: str, judge: str, more: str = "") 
     return bench.detected(name, "family.npz", folder / "test.tsv", judge, more)
 
 
+def left_out(bench: Bench) -> Figure:
+    """The view accuracy on each of ETH-80's cars, after training on the other nine, with and without sharing."""
+    folder = bench.data / "eth80-cars"
+    header, *rows = (folder / "train.tsv").read_text().splitlines(keepends=True)
+    rows += (folder / "test.tsv").read_text().splitlines(keepends=True)[1:]
+    cars = [row.split()[-1] for row in rows]
+    accuracies: dict[int, list[float]] = {0: [], 1: []}
+    for car in dict.fromkeys(cars):
+        for name, is_tested in (("nine.tsv", False), ("one.tsv", True)):
+            chosen = [row for row, own in zip(rows, cars, strict=True) if (own == car) == is_tested]
+            (bench.work / name).write_text("".join([header, *chosen]))
+        for sharing, values in accuracies.items():
+            line = f"detect train --method multiplicative {_VIEWS} --sharing {sharing} --labels nine.tsv -o family.npz"
+            bench(line, folder / "images")
+            values.append(bench.detected("eth80-cars", "family.npz", "one.tsv", _VIEWS)["view_accuracy"])
+    alone = 100 * float(np.mean(accuracies[0]))
+    beside = f"independent detectors: {alone:.2f}%; Yuan: 71.7 against 62.4"
+    what = "ETH-80 cars, each left out, the right view of 41"
+    return rate(what, accuracies[1], alone + 5, beside, "differs: other vehicles")
+
+
 def _together(bench: Bench) -> Figure:
     family = read_record(str(bench.work / "family.npz"), "detector").value.stage
     images = [as_image(path) for path in list(find_images(str(bench.data / "head-pose/images")).values())[::200]]
@@ -48,15 +69,9 @@ def run(bench: Bench) -> Iterator[Figure]:
     )
     yield _together(bench)
     masks = f"--masks '{bench.data / 'eth80-cars/masks'}'"
-    alone = 100 * _trained(bench, "eth80-cars", f"{_VIEWS} --sharing 0", _VIEWS)["view_accuracy"]
+    yield left_out(bench)
     cars = _trained(bench, "eth80-cars", f"{_VIEWS} {masks}", f"{_VIEWS} {masks}", "--write-masks car-masks --most 1")
-    yield rate(
-        "ETH-80 cars, the right view of 41",
-        cars["view_accuracy"],
-        alone + 5,
-        f"independent detectors: {alone:.2f}%; Yuan: 71.7 against 62.4",
-        "differs: other vehicles",
-    )
+    yield rate("The same, on the three test cars", cars["view_accuracy"])
     yield Figure("Their mean mask IoU", cars["mask_iou"], "{:.3f}", 0.85)
     for modes in (20, 41, 80, 160):
         yield rate(

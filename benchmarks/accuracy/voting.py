@@ -1,6 +1,6 @@
 """detection by regions: five half splits of four ETHZ shape classes, and masks of horses."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 from unittest import mock
 
@@ -25,30 +25,36 @@ def _remembering() -> Any:
     return mock.patch.object(scene, "contour_strength", strength)
 
 
-def run(bench: Bench) -> Iterator[Figure]:
+def _detect(*line: object) -> None:
+    CliRunner().invoke(main, ["detect", *map(str, line)], catch_exceptions=False)
+
+
+def detection_rates(bench: Bench, splits: int, flags: Sequence[str]) -> dict[str, list[float]]:
+    """For each of the `flags`, --rescore or --no-rescore, the share found at 0.3 FPPI on each of the first splits."""
     folder = bench.data / "ethz-shapes"
-    both = []
-    first = []
+    images = folder / "images"
     (bench.work / "ethz.tsv").write_text("".join((folder / f"{part}.tsv").read_text() for part in ("train", "test")))
-    bench("split ethz.tsv --train 0.5 --repeats 5 -o ethz")
+    bench.once("ethz", "split ethz.tsv --train 0.5 --repeats 5")
+    rates: dict[str, list[float]] = {flag: [] for flag in flags}
     with _remembering():
-        for split in (bench.work / f"ethz/0{k}" for k in range(1, 6)):
-            images = folder / "images"
+        for number in range(1, splits + 1):
+            split = bench.work / f"ethz/{number:02}"
             model = split / "model.npz"
-            lines = [["train", images, "--labels", split / "train.tsv", "--method", "regions", "-o", model]]
-            lines += [
-                ["run", images, "--only", split / "test.tsv", "--model", model, f"--{flag}", "-o", split / flag]
-                for flag in ("rescore", "no-rescore")
-            ]
-            for line in lines:
-                CliRunner().invoke(main, ["detect", *map(str, line)], catch_exceptions=False)
-            for rates, flag in ((both, "rescore"), (first, "no-rescore")):
-                rates.append(
-                    bench.json("evaluate boxes", split / flag, "--truth", split / "test.tsv")["detection_rate"]
-                )
+            stages = "--rescore" if "--rescore" in flags else "--no-rescore"
+            _detect("train", images, "--labels", split / "train.tsv", "--method", "regions", stages, "-o", model)
+            for flag in flags:
+                found = split / f"found{flag}.tsv"
+                _detect("run", images, "--only", split / "test.tsv", "--model", model, flag, "-o", found)
+                scores = bench.json("evaluate boxes", found, "--truth", split / "test.tsv")
+                rates[flag].append(scores["detection_rate"])
+    return rates
+
+
+def run(bench: Bench) -> Iterator[Figure]:
+    both, first = detection_rates(bench, 5, ("--rescore", "--no-rescore")).values()
     note = f"differs: four classes of five; at most {Voting.boxes} boxes a class; split 1: {100 * both[0]:.1f}%"
     yield rate("ETHZ, found at 0.3 false positives an image", both, 87.1, "Gu: 87.1", note)
-    yield rate("The same, by voting and verification alone", first, beside="Gu: 87.1")
+    yield rate("The same, by voting and verification alone", first, 87.1, "Gu: 87.1")
     horses = bench.data / "horses"
     bench(
         "detect train --method regions -o horses.npz --labels",
