@@ -51,7 +51,7 @@ class Subwindows(Windows):
         planes = cells.planes(self.part_weights(label), self.mean)
         bias = self.weights[label, -1]
         limits = Limits(area=(self.grid**2, cells.words.size))
-        found = []
+        found: list[Detections] = []
         rejected = 0
         while len(found) < count and rejected < self.runners_up:
             boxes, values = best_boxes(Pyramid(planes, (self.grid,)), limits, 1, cells.to_grid(truths), floor - bias)
