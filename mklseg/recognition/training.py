@@ -80,8 +80,8 @@ def _by_window_search(
     detector = _by_method(examples, classes, plan, tools, cropper).detector
     rng = np.random.default_rng(plan.seed)
     folds = held_out.folds_of(examples, len(classes), rng)
-    held = held_out.sample([examples[k] for k in np.flatnonzero(folds == 0)], _TRIAL_CROPS // 2, rng)
-    taught = held_out.sample([examples[k] for k in np.flatnonzero(folds != 0)], _TRIAL_CROPS, rng)
+    held = held_out.sample([examples[k] for k in np.flatnonzero(folds == 0).tolist()], _TRIAL_CROPS // 2, rng)
+    taught = held_out.sample([examples[k] for k in np.flatnonzero(folds != 0).tolist()], _TRIAL_CROPS, rng)
     if not (_counts(held, len(classes)).all() and _counts(taught, len(classes)).all()):
         note("some class has too few objects to hold any out, so the scores are only a guess at probabilities")
         guessed = replace(detector, platt=np.array(_GUESSED_PLATT), thresholds=np.full(len(classes), 0.5))
