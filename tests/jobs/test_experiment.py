@@ -187,6 +187,12 @@ def test_a_large_set_needs_no_kernel_of_all_pairs(run, album, monkeypatch):
     assert not Path("out/kernels.npz").exists() and run.json("inspect out/model.npz")["settings"]["landmarks"] == 9
 
 
+def test_a_slow_baseline_runs_only_if_it_is_named(run, album, monkeypatch):
+    monkeypatch.setattr(rows, "_MOST_PROBED", 5)
+    assert "left out probe" in run(LINE, "--methods", "usual", "--step", "prepare")
+    assert "left out probe" not in run(LINE, "--methods", "probe,usual", "--step", "prepare")
+
+
 def test_each_split_can_learn_its_own_vocabulary(run, album):
     Path("c.toml").write_text('[channels.a]\ndescriptor = "colour-patches"\nencoding = "vlad"\nwords = 4\n')
     run(LINE, "--fit-vocabularies")

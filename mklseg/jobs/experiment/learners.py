@@ -81,6 +81,10 @@ class Learner(ABC):
     def causes(self, method: Method) -> Any:
         """All that decides the method's results, besides the images and the label files."""
 
+    def is_slow(self, method: Method, training_rows: int) -> bool:
+        """Whether the method would take most of the experiment's time, so that it runs only if it is named."""
+        return False
+
     def needs(self, method: Method, split: Round | None) -> Sequence[Part]:
         """The parts that training needs."""
         return ()

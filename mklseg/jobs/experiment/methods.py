@@ -3,7 +3,7 @@
 import re
 import tomllib
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from mklseg.files.streams import reading
@@ -19,10 +19,11 @@ _NAME = re.compile(r"\w[\w.+-]*")
 
 @dataclass(frozen=True)
 class Method:
-    """A name, and the options of its training command without their dashes."""
+    """A name, and the options of its training command without their dashes. It may have come `from_list`."""
 
     name: str
     options: Mapping[str, Any]
+    from_list: bool = False
 
 
 def _read(name: str) -> dict[str, Any]:
@@ -72,17 +73,18 @@ def chosen_methods(
     known = _read(str(SHIPPED / "methods" / f"{catalogue}.toml"))
     methods: dict[str, Method] = {}
     for name, from_list in list(_named(entries or [USUAL], known)):
-        method = _method(name, known)
+        method = replace(_method(name, known), from_list=from_list)
         is_default = name.partition("@")[0] == DEFAULT
         if is_default:
-            method = Method(name, {**method.options, **given})
+            method = replace(method, options={**method.options, **given})
         try:
             check(method)
         except OptionError as error:
             if from_list and not is_default:
                 continue
             raise OptionError(f"method {name!r}: {error}") from None
-        methods[name] = method
+        if name not in methods or not from_list:
+            methods[name] = method
     if not methods:
         raise OptionError(f"--methods: no method of {some(entries)} suits these labels")
     return list(methods.values())

@@ -32,6 +32,7 @@ from mklseg.support.errors import OptionError, unknown
 _SHARED = ("class_weight", "epsilon", "folds", "landmarks", "normalize", "seed")
 _MOST_EXACT = 12_000  # images; beyond that, matrices of all pairs take tens of gigabytes
 _LANDMARKS = 4000
+_MOST_PROBED = 2000  # training rows; the probe's cost grows as their cube
 _TASKS = {"classify": ("classify", "ordinal"), "multilabel": ("multilabel",), "regress": ("regress",)}
 
 
@@ -98,6 +99,9 @@ class RowLearner(Learner):
         for name in training.files.channels:
             if name not in describer.channels:
                 raise OptionError(unknown("channel", name, describer.channels))
+
+    def is_slow(self, method: Method, training_rows: int) -> bool:
+        return training_rows > _MOST_PROBED and isinstance(self._training(method).options.weighting, Probe)
 
     def causes(self, method: Method) -> Any:
         training = self._training(method)

@@ -55,12 +55,13 @@ class Experiment:
         self._dataset = read_dataset(inputs, request.describing.config)
         self._learner = learner_for(self._dataset, request.describing, self._workspace)
         given = request.options(self._learner.trainer)
-        self._methods = chosen_methods(request.methods, self._learner.catalogue, given, self._learner.check)
-        self._main = main_method(self._methods)
+        methods = chosen_methods(request.methods, self._learner.catalogue, given, self._learner.check)
+        self._main = main_method(methods)
         self._workspace.check_free([results.MODEL, *results.ALWAYS])
 
         self._labels = self._grouped_labels()
         self._design = design(self._dataset, self._labels, request.protocol)
+        self._methods = [method for method in methods if self._is_worth_running(method)]
         self._causes = {method.name: self._learner.causes(method) for method in self._methods}
         self._trials = [self._split_parts(split) for split in self._design.rounds]
         model = self._model_part()
@@ -76,6 +77,13 @@ class Experiment:
         key = key_of(labels.columns, labels.grouping, self._dataset.image_set.hashes)
         self._workspace.make([Part([_GROUPED], key, make)])
         return replace(labels, columns=read_labels(self._workspace.path(_GROUPED)).columns)
+
+    def _is_worth_running(self, method: Method) -> bool:
+        rows = len(self._design.rounds[-1].train)
+        if method.from_list and method != self._main and self._learner.is_slow(method, rows):
+            note(f"left out {method.name}, which is slow on {rows:,} images; add it with --methods")
+            return False
+        return True
 
     def _key(self, method: Method, needs: Sequence[Part], *rows: Labels) -> str:
         images = self._dataset.image_set
