@@ -10,7 +10,7 @@ from PIL import Image
 from mklseg.support.hashes import digest
 from mklseg.support.limits import allowed_memory
 
-_MOST_BYTES = 2e9
+_MOST_BYTES = 1e9
 
 Maps = list[np.ndarray]
 
