@@ -43,6 +43,7 @@ CONSTANTS: dict[str, dict[str, Any]] = {
         "runners_up": 10,
         "platt": None,
     },
+    "detection.exemplar": {"verifier": None},
     "detection.extent": {"most_cells": 500000, "most_share": 1.4},
     "detection.family": {
         "masks": Part("detection.mask-transfer"),
@@ -96,6 +97,8 @@ CONSTANTS: dict[str, dict[str, Any]] = {
         "least_share": 0.04,
         "unmatched": 0.5,
         "power": 6,
+        "position": 0.0,
+        "vote_power": 1.0,
     },
     "detection.windows": {
         "describer": Part("detection.cell-describer"),
@@ -120,6 +123,7 @@ CONSTANTS: dict[str, dict[str, Any]] = {
     "features.llc": {"neighbours": 5, "ridge": 0.01},
     "features.network": {"revision": None, "sha256": None, "settings_hash": None, "precision": None},
     "features.phog": {"smoothing": 1.0},
+    "features.regions": {"bags": Part("detection.bag-settings")},
     "features.self-similarity": {"borders": (0.25, 0.55), "sectors": 12, "noise": 0.002},
     "features.sift": {"clip": 0.2},
     "features.sizing": {"most_zoom": None},
