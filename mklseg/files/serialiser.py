@@ -86,6 +86,8 @@ def _value(node: Any, archive: Archive) -> Any:
     if tag == "dict":
         return state
     schema = schema_for(tag)
+    if state.keys() != schema.attributes.keys():  # a default must never stand in: it may have been retuned
+        raise ValueError(f"{tag} has the keys {sorted(state)}")
     return schema.kind(**{schema.attributes[key]: item for key, item in state.items()})
 
 

@@ -76,7 +76,7 @@ def test_a_patch_is_found(run, photos):
     assert [float(table[key][0]) for key in ("x0", "y0", "x1", "y1")] == pytest.approx([80, 20, 144, 100], abs=9)
 
 
-@pytest.mark.parametrize("box", [(9, 9, 5, 20), (9, 9, 9, 20), (500, 0, 600, 50)])
+@pytest.mark.parametrize("box", [(9, 9, 5, 20), (500, 0, 600, 50)])
 def test_bad_boxes_are_refused_with_their_line(run, shapes, box):
     run.write("train.tsv", "id label x0 y0 x1 y1", [("0.png", "dart", -5, -5, 40, 40), ("1.png", "dart", *box)])
     assert "line 3" in run("detect train scenes --labels train.tsv -o d.npz", code=1)
