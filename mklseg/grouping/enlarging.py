@@ -140,7 +140,7 @@ def _fill(labels: np.ndarray) -> None:
 
 
 @compiled
-def _flood(pieces: np.ndarray, marks: np.ndarray, start: int, mark: int, stack: np.ndarray) -> int:
+def _flood(pieces: np.ndarray, marks: np.ndarray, start: int, mark: np.int64, stack: np.ndarray) -> int:
     """Mark the pixels of one piece that are connected to a flat place, and count them."""
     height, width = pieces.shape
     piece = pieces.flat[start]
