@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from mklseg.learning.selection.calibration import sigmoid
 from mklseg.recognition.constellation.training import CONSTELLATION
-from mklseg.recognition.dense.calibration import sigmoid
 from mklseg.recognition.dense.training import DENSE
 from mklseg.recognition.examples import Detections
 from mklseg.recognition.families.training import MULTIPLICATIVE

@@ -1,7 +1,7 @@
 """Channels from a pretrained network: its own embedding of the image, or a layer's token or pooled patches."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import ClassVar, Literal
 
@@ -9,7 +9,6 @@ import numpy as np
 from PIL import Image
 
 from mklseg.features.networks.backbone import Backbone
-from mklseg.features.networks.dense import DenseMaps
 from mklseg.features.networks.runners import EMBEDDING, LAST, Activations, Layer, Runner
 from mklseg.features.picture import normalised
 from mklseg.features.pyramid import axis_shares
@@ -53,10 +52,6 @@ class Network(Backbone):
 
     def mirror(self) -> None:
         """A network's features do not mirror by reordering."""
-
-    def dense_maps(self, layers: Iterable[int]) -> DenseMaps:
-        """These layers of the same network, as maps."""
-        return DenseMaps(self.backbone, tuple(layers))
 
     @property
     def needs(self) -> int:

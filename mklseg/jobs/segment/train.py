@@ -178,12 +178,6 @@ def _classes(sources: Sources, masks: MaskSet) -> Classes:
     return masks.classes(sources.classes, sources.scribbles)
 
 
-def classes_for(sources: Sources) -> Classes:
-    """The classes that training on these sources would have."""
-    masks, _ = _masks_of(sources, read_list(sources.only) if sources.only else None, None)
-    return _classes(sources, masks)
-
-
 def read_training_set(sources: Sources) -> TrainingSet:
     """Read and check the lists, the masks and the images' headers."""
     listed = read_list(sources.only).for_training() if sources.only else None

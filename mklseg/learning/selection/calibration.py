@@ -26,7 +26,8 @@ def _softmax(logits: np.ndarray) -> np.ndarray:
     return odds / odds.sum(1, keepdims=True)
 
 
-def _sigmoid(logits: np.ndarray) -> np.ndarray:
+def sigmoid(logits: np.ndarray) -> np.ndarray:
+    """The logistic function."""
     return (1 + np.tanh(logits / 2)) / 2
 
 
@@ -39,7 +40,7 @@ def probabilities(scores: np.ndarray, calibration: np.ndarray) -> np.ndarray:
 
 def label_probabilities(scores: np.ndarray, calibration: np.ndarray) -> np.ndarray:
     """The probability that each label applies: (rows, labels)."""
-    return _sigmoid(calibration[0] * scores)
+    return sigmoid(calibration[0] * scores)
 
 
 def _doubt(rows: int) -> float:
@@ -97,7 +98,7 @@ def calibrate_labels(scores: np.ndarray, truth: np.ndarray, weights: np.ndarray 
         shifts = point[1:]
         logits = scaled + shifts
         entropy = shares @ (np.logaddexp(0, logits) - wanted * logits).sum(1)
-        excess = (_sigmoid(logits) - wanted) * shares[:, None]
+        excess = (sigmoid(logits) - wanted) * shares[:, None]
         gradient = np.append(np.vdot(excess, scaled), excess.sum(0) + shifts / _TILT_VARIANCE)
         return entropy + shifts @ shifts / (2 * _TILT_VARIANCE), gradient
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from mklseg.learning.selection.calibration import sigmoid
 from mklseg.recognition.dense.channels import log_aspects
 from mklseg.recognition.dense.refining import Evidence
 from mklseg.recognition.dense.views import Course, Lessons, ramp
@@ -37,11 +38,6 @@ _CUES = {
     "odd aspect": (-1, _HURTS),
     "constant": (-6, _EITHER),
 }
-
-
-def sigmoid(logits: np.ndarray) -> np.ndarray:
-    """The logistic function."""
-    return (1 + np.tanh(logits / 2)) / 2
 
 
 def _logistic(

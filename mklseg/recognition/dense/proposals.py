@@ -8,11 +8,12 @@ import numpy as np
 from mklseg.recognition.dense.channels import Channel, Describer, log_aspects
 from mklseg.recognition.dense.geometry import around, clipped, jittered, shifted, with_aspect
 from mklseg.recognition.dense.pooling import Pooler
-from mklseg.recognition.dense.ridge import Ridge, drawn, fit_ridges
+from mklseg.recognition.dense.ridge import Ridge, fit_ridges
 from mklseg.recognition.dense.symmetry import SYMMETRIES
 from mklseg.recognition.dense.views import Course, Lessons, View
 from mklseg.recognition.dense.weighting import Weighting, learn_weighting
 from mklseg.recognition.examples import Detections
+from mklseg.recognition.sampling import drawn
 from mklseg.recognition.suppression import survivors
 from mklseg.support.boxes import areas, iou
 from mklseg.support.stored import stored

@@ -8,10 +8,11 @@ import numpy as np
 from mklseg.recognition.dense.channels import Channel, Describer
 from mklseg.recognition.dense.geometry import clipped, jittered, shifted
 from mklseg.recognition.dense.pooling import Pooler
-from mklseg.recognition.dense.ridge import Ridge, drawn, fit_ridges
+from mklseg.recognition.dense.ridge import Ridge, fit_ridges
 from mklseg.recognition.dense.views import Course, Lessons
 from mklseg.recognition.dense.weighting import Weighting, learn_weighting
 from mklseg.recognition.examples import Detections
+from mklseg.recognition.sampling import drawn
 from mklseg.recognition.suppression import survivors
 from mklseg.support.stored import stored
 

@@ -9,6 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from mklseg.recognition.sampling import drawn
 from mklseg.support.stored import stored
 
 _CHUNK = 256  # rows whose kernel values stay in the cache together
@@ -30,11 +31,6 @@ class Rows:
     def take(self, rows: np.ndarray) -> "Rows":
         """Some of the rows."""
         return Rows(self.features[rows], self.targets[rows], self.weights[rows], self.appeal[rows], self.folds[rows])
-
-
-def drawn(appeal: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """At most `count` different rows, each with a chance in proportion to its `appeal`."""
-    return np.argsort(rng.exponential(size=len(appeal)) / appeal)[:count]
 
 
 def lifted(points: np.ndarray, landmarks: bool = False) -> np.ndarray:

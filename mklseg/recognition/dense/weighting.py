@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mklseg.recognition.dense.ridge import Kernel, Rows, Systems, drawn, lifted, times
+from mklseg.recognition.dense.ridge import Kernel, Rows, Systems, lifted, times
+from mklseg.recognition.sampling import drawn
 
 _ROWS = 4000
 _LANDMARKS = 400

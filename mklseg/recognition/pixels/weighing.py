@@ -13,6 +13,7 @@ from mklseg.learning.targets import Target
 from mklseg.recognition.pixels.descent import column_scales
 from mklseg.recognition.pixels.sampling import Pixels
 from mklseg.recognition.pixels.views import FOLDS
+from mklseg.recognition.sampling import drawn
 
 _ROWS = 1800
 
@@ -25,8 +26,7 @@ def family_of(channel: str) -> str:
 def weighted_sample(weights: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """At most `count` different rows, each the likelier the more it weighs, and none that weighs nothing."""
     rows = np.flatnonzero(weights)
-    waits = rng.exponential(size=len(rows)) / weights[rows]
-    return np.sort(rows[np.argsort(waits)[:count]])
+    return np.sort(rows[drawn(weights[rows], count, rng)])
 
 
 def balanced_sample(labels: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
