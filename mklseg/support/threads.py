@@ -4,17 +4,18 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cache
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import cache, lru_cache
 from itertools import chain, islice
 from typing import TypeVar
 
-from threadpoolctl import threadpool_limits
-
+from mklseg.support.blas import limit_blas, single_blas
 from mklseg.support.limits import allowed_cores
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+_AHEAD = 4  # tasks for each thread that may be waiting, running or not yet collected
 
 _budget: int | None = None
 _allowed = cache(allowed_cores)
@@ -32,11 +33,17 @@ def set_threads(count: int) -> None:
     _budget = count
     for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"):
         os.environ[name] = str(count)
-    threadpool_limits(count)
+    limit_blas(count)
 
 
 def _become_worker() -> None:
     _local.worker = True
+
+
+@lru_cache(maxsize=1)
+def _pool(count: int, process: int) -> ThreadPoolExecutor:
+    """Threads that last, so that a map is cheap enough for an inner loop. A forked `process` needs its own."""
+    return ThreadPoolExecutor(count, "mklseg", _become_worker)
 
 
 def imap(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
@@ -47,17 +54,25 @@ def imap(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     if count == 1 or len(first) < 2 or hasattr(_local, "worker"):
         yield from map(function, chain(first, items))
         return
+    pool = _pool(count, os.getpid())
     pending: deque[Future[R]] = deque()
-    with threadpool_limits(1), ThreadPoolExecutor(count, initializer=_become_worker) as pool:
+    with single_blas:
         try:
             for item in chain(first, items):
                 pending.append(pool.submit(function, item))
-                if len(pending) > 4 * count:
-                    yield pending.popleft().result()
+                if len(pending) > _AHEAD * count:
+                    yield _oldest_result(pending)
             while pending:
-                yield pending.popleft().result()
+                yield _oldest_result(pending)
         finally:
-            pool.shutdown(cancel_futures=True)
+            wait([task for task in pending if not task.cancel()])
+
+
+def _oldest_result(pending: deque[Future[R]]) -> R:
+    result = pending[0].result()
+    pending.popleft()
+    single_blas.refresh()  # the task may have imported a library with a BLAS of its own
+    return result
 
 
 def each(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
