@@ -8,12 +8,13 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 import numba
+from numba.extending import register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
 def _compile(function: F, fastmath: bool) -> F:
-    loop = numba.njit(nogil=True, error_model="numpy", fastmath=fastmath)(function)
+    loop = numba.njit(nogil=True, error_model="numpy", fastmath=fastmath, no_cfunc_wrapper=True)(function)
     # Where no folder is writable, or Numba's internals have changed, every process compiles for itself.
     with suppress(Exception):
         from mklseg.support.loop_cache import LoopCache
@@ -30,3 +31,11 @@ def compiled(function: F) -> F:
 def vectorised(function: F) -> F:
     """Like `compiled`, but sums may be reordered. Only for loops that never meet an infinity or a NaN."""
     return _compile(function, fastmath=True)
+
+
+def subroutine(function: F) -> F:
+    """For a function that only compiled loops call: it compiles faster, as it gets no entry from Python.
+
+    Its arithmetic is that of its caller, exact or reordered. Called from Python, it runs as plain Python.
+    """
+    return register_jitable(error_model="numpy")(function)
