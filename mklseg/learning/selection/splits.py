@@ -15,20 +15,21 @@ def codes(values: Sequence[Any] | np.ndarray) -> np.ndarray:
 
 def merge_groups(*keys: Sequence[Any] | np.ndarray) -> np.ndarray:
     """Group numbers, in order of appearance, for rows that share any key. The empty string links nothing."""
-    count = len(keys[0])
-    links = []
+    roots = list(range(len(keys[0])))
+
+    def root_of(row: int) -> int:
+        while roots[row] != row:
+            roots[row] = roots[roots[row]]
+            row = roots[row]
+        return row
+
     for key in keys:
         first: dict[Any, int] = {}
         for row, value in enumerate(key):
             if value != "" and first.setdefault(value, row) != row:
-                links.append((first[value], row))
-    if not links:
-        return np.arange(count)
-    from scipy.sparse import coo_array, csgraph
-
-    graph = coo_array((np.ones(len(links)), np.array(links, np.int32).T), (count, count))
-    _, groups = csgraph.connected_components(graph, directed=False)
-    return groups.astype(int)
+                earlier, later = sorted((root_of(first[value]), root_of(row)))
+                roots[later] = earlier
+    return codes([root_of(row) for row in range(len(roots))])
 
 
 def _members(classes: np.ndarray, groups: np.ndarray) -> list[dict[int, int]]:
