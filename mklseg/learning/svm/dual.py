@@ -58,6 +58,11 @@ class Dual:
         return np.concatenate([[0], np.flatnonzero(self.groups[1:] != self.groups[:-1]) + 1, [len(self.rows)]])
 
     @cached_property
+    def box(self) -> np.ndarray:
+        """The targets, the lower and the upper bounds: (3, variables)."""
+        return np.array([self.targets, self.lower, self.upper], float)
+
+    @cached_property
     def unit(self) -> float:
         """The size of the targets, which tolerances are relative to."""
         return float(np.ptp(self.targets)) / 2 or 1.0
@@ -121,14 +126,22 @@ def solve(dual: Dual, kernel: np.ndarray, tolerance: float = 1e-3, start: np.nda
     from mklseg.learning.svm import smo  # Numba loads only for training
 
     beta = (dual.start if start is None else start).copy()
+    count = len(beta)
     fitted = np.zeros((dual.functions, len(kernel)))
+    if beta.any():
+        from mklseg.learning.stacks import products
+
+        fitted = products(kernel[None], dual.coefficients(beta, len(kernel)))[0]
     offsets = np.zeros(len(dual.edges) - 1)
-    box = (dual.targets, dual.lower, dual.upper)
+    places = np.empty((3, count), np.uint32)
     tolerance *= dual.unit
     if dual.minus is None:
+        scratch = (places, np.empty((4, count)), np.empty((3, count), kernel.dtype))
         done = smo.solve_groups(
-            kernel, dual.rows, dual.outputs, dual.edges, *box, beta, fitted, offsets, tolerance, _STEPS
+            kernel, dual.rows, dual.outputs, dual.edges, dual.box, beta, fitted, offsets, *scratch, tolerance, _STEPS
         )
     else:
-        done = smo.solve_differences(kernel, dual.rows, dual.minus, *box, beta, fitted[0], tolerance, _STEPS)
+        done = smo.solve_differences(
+            kernel, dual.rows, dual.minus, dual.box, beta, fitted[0], places[0], tolerance, _STEPS
+        )
     return solution_of(dual, beta, fitted, offsets, done)

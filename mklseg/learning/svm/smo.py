@@ -3,105 +3,89 @@
 It maximises tᵀβ − ½βᵀQβ within a box, keeping the sum of β over each group. Variable v stands for training row
 `rows[v]`, less row `minus[v]` if there is one, in the function `outputs[v]`. A residual is tᵥ − (Qβ)ᵥ.
 
-The searches pack a value and its index into one integer, because integer maxima vectorise.
+The searches pack a value and its index into one integer, because integer maxima vectorise. The loops allocate nothing
+and call next to nothing, not even `max`, which keeps them quick to compile.
 """
 
 import numpy as np
 
-from mklseg.support.compiled import vectorised
+from mklseg.support.compiled import subroutine, vectorised
 
 _BLOCKED = 1e30  # moves a variable at its bound out of a search
 _INDEX = 2**24 - 1
 _FLAT = 1e-12
+_MOST_SWEEPS = 20  # over the violators, before all variables are looked at again
 
 
-@vectorised
-def _entries(
-    kernel: np.ndarray, v: np.int64, rows: np.ndarray, outputs: np.ndarray, plain: bool, mixed: bool, buffer: np.ndarray
-) -> np.ndarray:
-    """Row v of Q."""
-    source = kernel[rows[v]]
-    if plain:
-        return source
-    if mixed:
-        for u in range(len(rows)):
-            buffer[u] = source[rows[u]] if outputs[u] == outputs[v] else 0
-    else:
-        for u in range(len(rows)):
-            buffer[u] = source[rows[u]]
-    return buffer
-
-
-@vectorised
+@subroutine
 def _pair_steps(
     kernel: np.ndarray,
-    rows: np.ndarray,
-    outputs: np.ndarray,
-    lower: np.ndarray,
-    upper: np.ndarray,
-    beta: np.ndarray,
-    residual: np.ndarray,
+    size: int,
+    plain: bool,
+    places: np.ndarray,
+    state: np.ndarray,
+    entries: np.ndarray,
     tolerance: float,
     budget: int,
 ) -> int:
-    """Improve the variables of one group, two at a time; return the number of steps."""
-    size = len(beta)
-    plain = size == len(kernel)  # the variables are the kernel's rows, in order
-    mixed = False  # they belong to several functions
-    diagonal = np.empty(size, np.float32)
-    full = np.empty(size)
-    empty = np.empty(size)
-    for u in range(size):
-        plain &= rows[u] == u
-        mixed |= outputs[u] != outputs[0]
-        diagonal[u] = kernel[rows[u], rows[u]]
-        full[u] = _BLOCKED if beta[u] >= upper[u] else 0.0
-        empty[u] = _BLOCKED if beta[u] <= lower[u] else 0.0
-    buffers = np.zeros((2, size), kernel.dtype)
-    first = buffers[0]
-    second = buffers[1]
+    """Improve the `size` variables in the scratch arrays, two at a time; return the number of steps.
+
+    If `plain`, they are the kernel's rows in order, so that a row of the kernel is a row of Q.
+    """
+    rows = places[1]
+    outputs = places[2]
+    beta = state[0]
+    residual = state[1]
+    lower = state[2]
+    upper = state[3]
+    diagonal = entries[2]
+    first = diagonal
+    second = diagonal
     step = 0.0
-    for count in range(budget + 1):
-        best = np.int64(-(2**63))
+    count = 0
+    while True:
+        best = -(2**63)
         for u in range(size):
-            residual[u] -= step * (np.float64(first[u]) - np.float64(second[u]))
-            bits = np.float64(residual[u] - full[u]).view(np.int64)
-            ordered = bits ^ ((bits >> 63) & (2**63 - 1))  # negative floats order backwards
-            best = max(best, (ordered & ~_INDEX) | u)
+            residual[u] -= step * (np.float64(first[u]) - second[u])
+            bits = np.float64(residual[u] if beta[u] < upper[u] else -_BLOCKED).view(np.int64)
+            key = (bits ^ ((bits >> 63) & (2**63 - 1))) & ~_INDEX | u  # negative floats order backwards
+            best = key if key > best else best
         i = best & _INDEX
-        first = _entries(kernel, i, rows, outputs, plain and not mixed, mixed, buffers[0])
-        top = residual[i] - full[i]
+        first = kernel[rows[i]]
+        if not plain:
+            for u in range(size):
+                entries[0, u] = first[rows[u]] if outputs[u] == outputs[i] else 0
+            first = entries[0]
+        top = residual[i] if beta[i] < upper[i] else -_BLOCKED
         own = diagonal[i]
-        widest = np.int32(0)
-        best = np.int64(0)
-        floor = np.float32(1e-7) * own + np.float32(_FLAT)
+        floor = np.float32(1e-7 * own + _FLAT)
+        best = 0
+        violators = 0
         for u in range(size):
-            gap = np.float32(top - residual[u] - empty[u])
-            gap = gap if gap > 0 else np.float32(0)
-            bend = own + diagonal[u] - np.float32(2) * np.float32(first[u])
-            gain = np.float32(gap * gap / (bend if bend > floor else floor))
-            widest = max(widest, np.float32(gap).view(np.int32))
-            best = max(best, (np.int64(gain.view(np.int32)) << 24) | u)
+            gap = top - residual[u]
+            gap = gap if (gap > 0) & (beta[u] > lower[u]) else 0.0
+            violators += gap > tolerance
+            bend = np.float32(own + diagonal[u] - first[u] - first[u])
+            gain = np.float32(gap * gap) / (bend if bend > floor else floor)
+            key = np.float64(gain).view(np.int64) & ~_INDEX | u
+            best = key if key > best else best
         j = best & _INDEX
-        if widest <= np.float32(tolerance).view(np.int32) or count == budget:
+        if violators == 0 or count == budget:
             return count
-        second = _entries(kernel, j, rows, outputs, plain and not mixed, mixed, buffers[1])
-        curve = np.float64(first[i]) + np.float64(second[j]) - 2 * np.float64(first[j])
+        second = kernel[rows[j]]
+        if not plain:
+            for u in range(size):
+                entries[1, u] = second[rows[u]] if outputs[u] == outputs[j] else 0
+            second = entries[1]
+        curve = np.float64(first[i]) + second[j] - 2.0 * first[j]
         room = upper[i] - beta[i]
         stock = beta[j] - lower[j]
-        step = min((residual[i] - residual[j]) / max(curve, _FLAT), room, stock)
+        step = (residual[i] - residual[j]) / (curve if curve > _FLAT else _FLAT)
+        step = room if room < step else step
+        step = stock if stock < step else step
         beta[i] = upper[i] if step == room else beta[i] + step
         beta[j] = lower[j] if step == stock else beta[j] - step
-        for v in (i, j):
-            full[v] = _BLOCKED if beta[v] >= upper[v] else 0.0
-            empty[v] = _BLOCKED if beta[v] <= lower[v] else 0.0
-    return budget
-
-
-@vectorised
-def _add(values: np.ndarray, weight: float, source: np.ndarray) -> None:
-    for k in range(len(values)):
-        values[k] += weight * source[k]
+        count += 1
 
 
 @vectorised
@@ -110,28 +94,27 @@ def solve_groups(
     rows: np.ndarray,
     outputs: np.ndarray,
     edges: np.ndarray,
-    targets: np.ndarray,
-    lower: np.ndarray,
-    upper: np.ndarray,
+    box: np.ndarray,
     beta: np.ndarray,
     fitted: np.ndarray,
     offsets: np.ndarray,
+    places: np.ndarray,
+    state: np.ndarray,
+    entries: np.ndarray,
     tolerance: float,
     limit: int,
 ) -> bool:
     """Solve in place, and say whether `limit` steps were enough. Group g is the variables edges[g]:edges[g + 1].
 
-    `fitted`, (outputs, rows), comes in as zeros and gets the functions' values; `offsets` gets each group's bias.
+    `box` holds the targets, the lower and the upper bounds. `fitted`, (outputs, rows), holds the functions' values at
+    `beta`, and `offsets` gets each group's bias. The scratch arrays have a column for each variable that is being
+    improved: `places` for its number, row and output; `state` for its value, residual and bounds; `entries` for its
+    entries in two rows of Q and on the diagonal.
     """
-    for v in range(len(beta)):
-        if beta[v] != 0:
-            _add(fitted[outputs[v]], beta[v], kernel[rows[v]])
-    residual = np.empty(len(beta))
-    chosen = np.empty(len(beta), np.int64)
+    width = fitted.shape[1]
+    groups = len(offsets)
     steps = 0
-    groups = len(edges) - 1
     while True:
-        worst = 0.0
         before = steps
         for g in range(groups):
             top = -_BLOCKED  # the largest residual among the variables that can rise
@@ -139,51 +122,53 @@ def solve_groups(
             total = 0.0
             free = 0
             for v in range(edges[g], edges[g + 1]):
-                r = targets[v] - fitted[outputs[v], rows[v]]
-                residual[v] = r
-                if beta[v] < upper[v]:
-                    top = max(top, r)
-                if beta[v] > lower[v]:
-                    bottom = min(bottom, r)
-                if lower[v] < beta[v] < upper[v]:
-                    total += r
-                    free += 1
+                residual = box[0, v] - fitted[outputs[v], rows[v]]
+                can_fall = beta[v] > box[1, v]
+                can_rise = beta[v] < box[2, v]
+                top = residual if can_rise & (residual > top) else top
+                bottom = residual if can_fall & (residual < bottom) else bottom
+                total += residual * (can_rise & can_fall)
+                free += can_rise & can_fall
             if free:
                 offsets[g] = total / free
-            elif top == -_BLOCKED:
-                offsets[g] = bottom
-            elif bottom == _BLOCKED:
-                offsets[g] = top
             else:
-                offsets[g] = (top + bottom) / 2
-            worst = max(worst, top - bottom)
+                offsets[g] = bottom if top == -_BLOCKED else top if bottom == _BLOCKED else (top + bottom) / 2
             if top - bottom <= tolerance or steps > limit:
                 continue
-            count = 0
+            size = 0
             for v in range(edges[g], edges[g + 1]):  # the others sit at a bound and are pushed against it
-                chosen[count] = v
-                count += (beta[v] < upper[v] and residual[v] >= bottom) or (beta[v] > lower[v] and residual[v] <= top)
-            whole = 3 * count > len(kernel) == edges[g + 1] - edges[g]  # then gathering costs more than it saves
-            active = np.arange(edges[g], edges[g + 1]) if whole else chosen[:count]
-            moved = beta[active]
-            enough = 0.9 * tolerance if groups == 1 else max(0.9 * tolerance, 0.2 * (top - bottom))
-            budget = 200 + max(len(active) // 2, steps if groups == 1 else 0)
-            steps += _pair_steps(
-                kernel,
-                rows[active],
-                outputs[active],
-                lower[active],
-                upper[active],
-                moved,
-                residual[active],
-                enough,
-                budget,
-            )
-            for k, v in enumerate(active):
-                if moved[k] != beta[v]:
-                    _add(fitted[outputs[v]], moved[k] - beta[v], kernel[rows[v]])
-                    beta[v] = moved[k]
-        if worst <= tolerance or steps == before:
+                residual = box[0, v] - fitted[outputs[v], rows[v]]
+                places[0, size] = v
+                size += (beta[v] < box[2, v]) & (residual >= bottom) | (beta[v] > box[1, v]) & (residual <= top)
+            whole = 3 * size > width == edges[g + 1] - edges[g]  # then gathering costs more than it saves
+            size = width if whole else size
+            plain = whole
+            for u in range(size):
+                v = edges[g] + u if whole else places[0, u]
+                places[0, u] = v
+                places[1, u] = rows[v]
+                places[2, u] = outputs[v]
+                plain &= (rows[v] == u) & (outputs[v] == places[2, 0])
+                state[0, u] = beta[v]
+                state[1, u] = box[0, v] - fitted[outputs[v], rows[v]]
+                state[2, u] = box[1, v]
+                state[3, u] = box[2, v]
+                entries[2, u] = kernel[rows[v], rows[v]]
+            enough = 0.9 * tolerance
+            if groups > 1 and enough < 0.2 * (top - bottom):  # the other groups will move this one's optimum
+                enough = 0.2 * (top - bottom)
+            budget = 200 + size // 2 + steps * (groups == 1)
+            steps += _pair_steps(kernel, size, plain, places, state, entries, enough, budget)
+            for u in range(size):
+                v = places[0, u]
+                change = state[0, u] - beta[v]
+                beta[v] = state[0, u]
+                if change != 0:
+                    function = fitted[outputs[v]]
+                    source = kernel[rows[v]]
+                    for k in range(width):
+                        function[k] += change * source[k]
+        if steps == before:
             return steps <= limit
 
 
@@ -192,45 +177,45 @@ def solve_differences(
     kernel: np.ndarray,
     rows: np.ndarray,
     minus: np.ndarray,
-    targets: np.ndarray,
-    lower: np.ndarray,
-    upper: np.ndarray,
+    box: np.ndarray,
     beta: np.ndarray,
     fitted: np.ndarray,
+    chosen: np.ndarray,
     tolerance: float,
     limit: int,
 ) -> bool:
-    """The same for differences of rows, whose variables keep no sum and so move one at a time, worst first."""
-    totals = np.zeros(len(kernel))
-    for v in range(len(beta)):
-        totals[rows[v]] += beta[v]
-        totals[minus[v]] -= beta[v]
-    for row in range(len(kernel)):
-        _add(fitted, totals[row], kernel[row])
-    chosen = np.empty(len(beta), np.int64)
+    """The same for differences of rows, whose variables keep no sum and so move one at a time, worst first.
+
+    `fitted` is (rows,), and `chosen` is scratch for the variables' numbers.
+    """
     steps = 0
     while steps <= limit:
         count = 0
         worst = 0.0
         for v in range(len(beta)):
-            r = targets[v] - fitted[rows[v]] + fitted[minus[v]]
-            movable = beta[v] < upper[v] if r > 0 else beta[v] > lower[v]
-            pull = abs(r) if movable else 0.0
-            worst = max(worst, pull)
+            residual = box[0, v] - fitted[rows[v]] + fitted[minus[v]]
+            can_fall = beta[v] > box[1, v]
+            can_rise = beta[v] < box[2, v]
+            pull = residual * can_rise if residual > 0 else -residual * can_fall
+            worst = pull if pull > worst else worst
             chosen[count] = v
-            count += pull > 0 or lower[v] < beta[v] < upper[v]
+            count += (pull > 0) | can_rise & can_fall
         if worst <= tolerance:
             return True
-        for _ in range(min(max(len(beta) // count, 1), 20)):
-            for v in chosen[:count]:
+        sweeps = len(beta) // count
+        for _ in range(sweeps if sweeps < _MOST_SWEEPS else _MOST_SWEEPS):
+            for u in range(count):
+                v = chosen[u]
                 a = rows[v]
                 b = minus[v]
-                r = targets[v] - fitted[a] + fitted[b]
-                curve = np.float64(kernel[a, a]) + kernel[b, b] - 2 * kernel[a, b]
-                moved = min(max(beta[v] + r / max(curve, _FLAT), lower[v]), upper[v])
-                if moved != beta[v] and abs(r) > 0.3 * worst:
-                    _add(fitted, moved - beta[v], kernel[a])
-                    _add(fitted, beta[v] - moved, kernel[b])
+                residual = box[0, v] - fitted[a] + fitted[b]
+                curve = np.float64(kernel[a, a]) + kernel[b, b] - 2.0 * kernel[a, b]
+                moved = beta[v] + residual / (curve if curve > _FLAT else _FLAT)
+                moved = box[1, v] if moved < box[1, v] else box[2, v] if moved > box[2, v] else moved
+                change = moved - beta[v]
+                if change != 0 and abs(residual) > 0.3 * worst:
+                    for k in range(len(fitted)):
+                        fitted[k] += change * (np.float64(kernel[a, k]) - kernel[b, k])
                     beta[v] = moved
                     steps += 1
         steps += 1
