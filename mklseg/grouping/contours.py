@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from mklseg.features.picture import unit
-from mklseg.support.compiled import vectorised
+from mklseg.grouping.convolution import convolve
 
 # Each 3×3 layer's inputs and outputs. The network sees 2×2 blocks of colour pixels, and gives a logit for each pixel.
 _DOWNWARD = ((12, 32), (32, 32), (32, 48), (48, 48), (48, 64), (64, 64), (64, 64), (64, 64))
@@ -16,7 +16,6 @@ WIDTHS = _DOWNWARD + _UPWARD
 STRIDE = 16
 MARGIN = 8  # mirrored pixels around the image
 Weights = Sequence[tuple[np.ndarray, np.ndarray]]  # each layer's taps, (3, 3 × inputs, outputs), and bias
-_BAND = 512  # pixels whose neighbourhoods stay in the cache together
 _OPPONENTS = np.array([[1, 3, 1.5], [2, -3, 1.5], [1, 0, -3]], np.float32)
 
 
@@ -39,37 +38,6 @@ def colour_planes(rgb: np.ndarray) -> np.ndarray:
     return (rgb - np.float32(0.45)) @ _OPPONENTS
 
 
-@vectorised
-def _neighbourhoods(padded: np.ndarray, top: int, out: np.ndarray) -> None:
-    """Lay each pixel's 3×3 neighbours end to end."""
-    depth = padded.shape[2]
-    for y in range(len(out)):
-        for dy in range(3):
-            line = padded[top + y + dy].reshape(-1)
-            for x in range(out.shape[1]):
-                source = line[x * depth :]
-                target = out[y, x, dy]
-                for k in range(3 * depth):
-                    target[k] = source[k]
-
-
-def _convolve(x: np.ndarray, taps: np.ndarray, bias: np.ndarray, rectify: bool) -> np.ndarray:
-    height, width, depth = x.shape
-    padded = np.zeros((height + 2, width + 2, depth), np.float32)
-    padded[1:-1, 1:-1] = x
-    out = np.empty((height, width, len(bias)), np.float32)
-    band = np.empty((max(_BAND // width, 1), width, 3, 3 * depth), np.float32)
-    for top in range(0, height, len(band)):
-        part = band[: height - top]
-        _neighbourhoods(padded, top, part)
-        target = out[top : top + len(part)].reshape(-1, len(bias))
-        np.matmul(part.reshape(len(target), -1), taps.reshape(-1, len(bias)), out=target)
-        target += bias
-        if rectify:
-            np.maximum(target, 0, out=target)
-    return out
-
-
 def _max_pool(x: np.ndarray) -> np.ndarray:
     upper = np.maximum(x[::2, ::2], x[::2, 1::2])
     lower = np.maximum(x[1::2, ::2], x[1::2, 1::2])
@@ -90,7 +58,7 @@ def activations(image: Image.Image, weights: Weights) -> list[np.ndarray]:
     outputs = []
 
     def layer(k: int, x: np.ndarray) -> np.ndarray:
-        outputs.append(_convolve(x, *weights[k], rectify=k < len(WIDTHS) - 1))
+        outputs.append(convolve(x, *weights[k], rectify=k < len(WIDTHS) - 1))
         return outputs[-1]
 
     forward(blocks, layer, _max_pool, _doubled)

@@ -12,17 +12,18 @@ _LINKS_PER_PIXEL = 4.0
 
 
 @compiled
-def _sums(labels: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
-    sums = np.zeros((count, values.shape[1]))
+def _add_up(labels: np.ndarray, values: np.ndarray, sums: np.ndarray) -> None:
     for pixel in range(len(labels)):
         for k in range(values.shape[1]):
             sums[labels[pixel], k] += values[pixel, k]
-    return sums
 
 
 def region_sums(labels: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Sum values, (…, depth), over each region of `labels`, (…): (regions, depth)."""
-    return _sums(labels.ravel(), values.reshape(labels.size, -1), labels.max() + 1)
+    values = values.reshape(labels.size, -1)
+    sums = np.zeros((labels.max() + 1, values.shape[1]))
+    _add_up(labels.ravel().astype(np.int32), np.ascontiguousarray(values), sums)
+    return sums
 
 
 def region_means(labels: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -32,29 +32,35 @@ USUAL_HIERARCHY = HierarchySettings()
 
 
 @compiled
-def watershed(relief: np.ndarray) -> np.ndarray:
-    """By steepest descent: each pixel of (height, width) gets the flat place of the minimum that it drains to."""
-    height, width = relief.shape
-    drains = np.empty(height * width, np.int32)
-    for y in range(height):
-        for x in range(width):
-            lowest = (relief[y, x], y * width + x)  # on a plateau, the earlier place counts as lower
-            for row, column in ((y - 1, x), (y, x - 1), (y, x + 1), (y + 1, x)):
-                if 0 <= row < height and 0 <= column < width:
-                    neighbour = (relief[row, column], row * width + column)
-                    if neighbour < lowest:
-                        lowest = neighbour
-            drains[y * width + x] = lowest[1]
-    for start in range(len(drains)):
-        minimum = drains[start]
+def _drain(relief: np.ndarray, width: int, drains: np.ndarray) -> None:
+    """Point each place of a flat `relief` to its minimum. On a plateau, the earlier place counts as lower."""
+    for start in range(0, len(relief), width):
+        for place in range(start, start + width):
+            lowest = place
+            if place > start and relief[place - 1] <= relief[lowest]:
+                lowest = place - 1
+            if place >= width and relief[place - width] <= relief[lowest]:
+                lowest = place - width
+            if place + 1 < start + width and relief[place + 1] < relief[lowest]:
+                lowest = place + 1
+            if place + width < len(relief) and relief[place + width] < relief[lowest]:
+                lowest = place + width
+            drains[place] = lowest
+    for place in range(len(drains)):
+        minimum = drains[place]
         while drains[minimum] != minimum:
             minimum = drains[minimum]
-        here = np.int32(start)
-        while drains[here] != minimum:
-            following = drains[here]
-            drains[here] = minimum
-            here = following
-    return drains.reshape(height, width)
+        while drains[place] != minimum:
+            following = drains[place]
+            drains[place] = minimum
+            place = following
+
+
+def watershed(relief: np.ndarray) -> np.ndarray:
+    """By steepest descent: each pixel of (height, width) gets the flat place of the minimum that it drains to."""
+    drains = np.empty(relief.size, np.int32)
+    _drain(relief.ravel(), relief.shape[1], drains)
+    return drains.reshape(relief.shape)
 
 
 def _ridge_directions(contours: np.ndarray, places: np.ndarray) -> np.ndarray:

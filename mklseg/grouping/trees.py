@@ -7,8 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from mklseg.support.compiled import compiled
+from mklseg.support.threads import imap
 
-_BAND = 256  # rows of pixels whose contour map is held at a time
+_BAND = 2**17  # pixels whose contour map one thread draws at a time
 
 
 def renumbered(labels: np.ndarray) -> np.ndarray:
@@ -24,21 +25,20 @@ def nearest_pixels(length: int, wanted: int) -> np.ndarray:
 
 
 def resized(labels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """A map of labels, (height, width), at another width and height."""
+    """A map of labels, (height, width), at another width and height. At its own, it is returned as it is."""
+    if size == labels.shape[1::-1]:
+        return labels
     columns = nearest_pixels(labels.shape[1], size[0])
     rows = nearest_pixels(labels.shape[0], size[1])
     return labels.take(columns, 1).take(rows, 0)
 
 
 @compiled
-def _roots(merges: np.ndarray, done: int) -> np.ndarray:
-    """Each leaf's highest node after the first `done` merges."""
-    count = len(merges) + 1
-    roots = np.arange(count + done)
-    for merge in range(done - 1, -1, -1):
-        for child in merges[merge]:
-            roots[child] = roots[count + merge]
-    return roots[:count]
+def _hand_down(merges: np.ndarray, count: int, roots: np.ndarray) -> None:
+    """Give every node its highest ancestor under these `merges` of `count` leaves."""
+    for merge in range(len(merges) - 1, -1, -1):
+        roots[merges[merge, 0]] = roots[count + merge]
+        roots[merges[merge, 1]] = roots[count + merge]
 
 
 @compiled
@@ -51,9 +51,8 @@ def _sum_up(merges: np.ndarray, values: np.ndarray) -> None:
 
 
 @compiled
-def _common_ancestors(parents: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Each pair's lowest common ancestor. A parent's number is above its children's."""
-    ancestors = np.empty(len(first), np.int64)
+def _common_ancestors(parents: np.ndarray, first: np.ndarray, second: np.ndarray) -> None:
+    """Replace each pair's `first` node by the lowest common ancestor. A parent's number is above its children's."""
     for pair in range(len(first)):
         one = first[pair]
         other = second[pair]
@@ -62,8 +61,7 @@ def _common_ancestors(parents: np.ndarray, first: np.ndarray, second: np.ndarray
                 one = parents[one]
             else:
                 other = parents[other]
-        ancestors[pair] = one
-    return ancestors
+        first[pair] = one
 
 
 @dataclass(frozen=True)
@@ -96,7 +94,10 @@ class RegionTree:
 
     def nodes_at(self, regions: int) -> np.ndarray:
         """Each leaf's node, (n,), in the cut with this many regions, or with all that there are."""
-        return _roots(self.merges, max(self.count - regions, 0))
+        done = max(self.count - regions, 0)
+        roots = np.arange(self.count + done)
+        _hand_down(np.array(self.merges[:done], np.int64), self.count, roots)
+        return roots[: self.count]
 
     def cut(self, regions: int) -> np.ndarray:
         """The segmentation with this many regions, numbered from 0, in the shape of `leaves`."""
@@ -121,18 +122,21 @@ class RegionTree:
         """The height at which each pair of leaves joins. The three arrays have one shape."""
         heights = np.append(np.zeros(self.count), self.heights)
         apart = first != second
-        ancestors = _common_ancestors(self.parents, first[apart].astype(np.int64), second[apart].astype(np.int64))
+        ancestors = first[apart].astype(np.int64)
+        _common_ancestors(self.parents, ancestors, second[apart].astype(np.int64))
         levels = np.zeros(first.shape, np.float32)
         levels[apart] = heights[ancestors]
         return levels
 
     def ucm_bands(self, size: tuple[int, int]) -> Iterator[np.ndarray]:
-        """The rows of `ucm` at this width and height, a few hundred at a time."""
+        """The rows of `ucm` at this width and height, a band at a time."""
         width, height = size
         rows = np.pad(nearest_pixels(self.leaves.shape[0], height), 1, mode="edge")
         columns = np.pad(nearest_pixels(self.leaves.shape[1], width), 1, mode="edge")
-        for top in range(0, height + 1, _BAND):
-            labels = self.leaves[rows[top : top + _BAND + 1]].take(columns, 1)
+        step = max(_BAND // width, 1)
+
+        def band_from(top: int) -> np.ndarray:
+            labels = self.leaves[rows[top : top + step + 1]].take(columns, 1)
             across = self.levels(labels[:, :-1], labels[:, 1:])
             down = self.levels(labels[:-1], labels[1:])
             band = np.zeros((2 * len(down), 2 * width + 1), np.float32)
@@ -140,7 +144,9 @@ class RegionTree:
             band[::2, 1::2] = down[:, 1:-1]
             # A corner takes the strongest of the four cracks that meet in it.
             band[::2, ::2] = np.maximum(np.maximum(across[:-1], across[1:]), np.maximum(down[:, :-1], down[:, 1:]))
-            yield band[: 2 * (height - top) + 1]
+            return band[: 2 * (height - top) + 1]
+
+        return imap(band_from, range(0, height + 1, step))
 
     def ucm(self) -> np.ndarray:
         """The contour map, (2h + 1, 2w + 1): pixels lie at odd places, and contours between them."""

@@ -12,7 +12,8 @@ from sklearn.datasets import make_blobs, make_moons
 from sklearn.metrics import adjusted_rand_score
 
 from mklseg.files.segmentations import contour_weights
-from mklseg.grouping import clustering, contours, eigen, fitting, hierarchy, spectral
+from mklseg.grouping import clustering, eigen, fitting, hierarchy, spectral
+from mklseg.grouping.convolution import convolve
 from mklseg.grouping.graphs import borders_of
 from mklseg.grouping.merging import merge_regions
 from mklseg.grouping.methods import METHODS, Choices, group, segment
@@ -28,13 +29,15 @@ def scene(photos):
     return Scene(photos["astronaut"], contour_weights(), 128)
 
 
-def test_a_layer_equals_scipy():
+@pytest.mark.parametrize("shape", [(9, 7), (1, 1), (2, 600), (150, 131)])
+def test_a_layer_equals_scipy(shape):
     rng = np.random.default_rng(0)
-    x, taps = rng.normal(size=(9, 7, 3)).astype("f4"), rng.normal(size=(3, 3, 3, 2)).astype("f4")
+    x, taps = rng.normal(size=(*shape, 3)).astype("f4"), rng.normal(size=(3, 3, 3, 2)).astype("f4")
+    bias = rng.normal(size=2).astype("f4")
     wanted = [sum(ndimage.correlate(x[..., i], taps[..., i, o], mode="constant") for i in range(3)) for o in range(2)]
-    assert np.allclose(
-        contours._convolve(x, taps.reshape(3, 9, 2), np.zeros(2, "f4"), False), np.dstack(wanted), atol=1e-4
-    )
+    wanted = np.dstack(wanted) + bias
+    assert np.allclose(convolve(x, taps.reshape(3, 9, 2), bias, rectify=False), wanted, atol=1e-4)
+    assert np.allclose(convolve(x, taps.reshape(3, 9, 2), bias, rectify=True), wanted.clip(0), atol=1e-4)
 
 
 @pytest.mark.parametrize("seed", range(5))
