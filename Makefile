@@ -8,7 +8,7 @@
 #   make regions-table DATA=...      bags of regions, cue by cue
 #   make classifiers DATA=...        eight classifiers on 21×12 thumbnails
 #   make ratings DATA=... TRAIN_LIST=... TEST_LIST=... TARGET=column     regression on rated images
-#   make test, make lint, make bench, make reproduce DATA=...
+#   make test, make test-oldest, make lint, make loops, make bench, make reproduce DATA=...
 
 PYTHON ?= python3
 VENV ?= .venv
@@ -45,16 +45,20 @@ experiment = $(MKLSEG) experiment "$$DATA" $(call given,LABELS,--labels) $(call 
   $(call given,CLASSES,--classes) $(call given,ONLY,--only) $(call given,OPTIONS,--options) -c "$$CONFIG" \
   $(if $(FOLDS),--folds $(FOLDS),--train $(TRAIN) --test $(TEST) --repeats $(SPLITS)) --seed $(SEED) \
   $(addprefix --methods ,$(METHODS)) $(if $(FIT_ON),--fit-vocabularies) --shards $(SHARDS) $(threads) -o $(OUT)
+# These targets name their own outputs, so they take only a folder that is empty, or that they took before.
+claim = mark=$(folder)/.made-by-$@; test -e $$mark -o -z "$$(ls -A $(folder) 2> /dev/null)" || \
+  { echo '$(folder): holds files that `make $@` did not write; choose another OUT' >&2; exit 2; }; \
+  mkdir -p $(folder) && touch $$mark
 show = $(MKLSEG) report $1 --format markdown && $(MKLSEG) report $1 -o $(folder)/report.html
 
 .PHONY: help demo experiment prepare task slurm caltech101 lecture-table regions-table classifiers ratings
-.PHONY: vocabularies test lint bench reproduce
+.PHONY: vocabularies loops test test-oldest lint bench reproduce
 help:
 	@sed -n '/^$$/q; s/^# \{0,1\}//p' Makefile
 
 $(READY): pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet $(PIP_OPTIONS) --editable '.[dev]'
 	touch $@
 
 $(CALTECH): | $(READY)
@@ -90,6 +94,7 @@ lecture-table:
 	  METHODS='$(foreach c,$(CHANNELS),single-1nn@$c single-1v1@$c single@$c) combinations'
 
 regions-table: $(READY) | $(images)
+	@$(claim)
 	@$(MAKE) task/all-kernels OUT=$(folder) CONFIG=regions FOLDS=2
 	@$(MAKE) $(folder)/regions.json OUT=$(folder)
 	@$(call show,$(folder)/regions.json)
@@ -98,6 +103,7 @@ $(OUT)/regions.json: $(OUT)/features.npz $(OUT)/kernels.npz $(OUT)/splits/all.ts
 	$(BIN)/python -m mklseg.recipes.regions $(wordlist 1,2,$^) --labels $(word 3,$^) --seed $(SEED) $(threads) -o $@
 
 classifiers: $(READY) | $(images)
+	@$(claim)
 	@$(BIN)/python -m mklseg.recipes.classifiers "$$DATA" $(call given,LABELS,--labels) --json -o $(folder)/$@.json
 	@$(call show,$(folder)/$@.json)
 
@@ -105,6 +111,7 @@ classifiers: $(READY) | $(images)
 rated = $(folder)/kernels.npz $(if $(LANDMARKS),$(folder)/landmarks.npz)
 ratings: $(READY)
 	@test -n "$$TRAIN_LIST" -a -n "$$TEST_LIST" || { echo 'give TRAIN_LIST=... and TEST_LIST=...' >&2; exit 2; }
+	@$(claim)
 	$(MKLSEG) features "$$DATA" -c '$(call unless,CONFIG,ratings)' $(call given,BOXES,--crop) $(threads) \
 	  $(addprefix --reuse ,$(wildcard $(folder)/features.npz)) -o $(folder)/features.npz
 	$(MKLSEG) kernels $(folder)/features.npz $(threads) -o $(folder)/kernels.npz
@@ -122,8 +129,20 @@ ratings: $(READY)
 vocabularies: $(READY)
 	$(BIN)/python -m mklseg.recipes.vocabularies
 
+# Lists the loops that the tests reach, for `mklseg compile`.
+loops: $(READY)
+	rm -rf build/loops
+	NUMBA_CACHE_DIR="$$PWD/build/loops" $(MAKE) test TESTS='--deselect tests/jobs/test_compile.py'
+	$(BIN)/python -m mklseg.recipes.loops build/loops
+
 test: $(READY)
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(TESTS)
+
+# The same with each dependency at its lower bound, in an environment of its own. Those releases need Python 3.11.
+test-oldest:
+	mkdir -p build
+	sed -n 's/^  "\(.*\)>=\(.*\)",$$/\1==\2/p' pyproject.toml > build/oldest.txt
+	$(MAKE) test VENV=build/oldest PIP_OPTIONS='--constraint build/oldest.txt'
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -17,6 +17,7 @@ COMMANDS = {
     "split": "Draw training and test lists.",
     "features": "Describe images, or import tables.",
     "fetch": "Download pretrained networks, to run offline later.",
+    "compile": "Compile every loop now, so that no later command has to.",
     "kernels": "Compare every row with every other, channel by channel.",
     "train-mkl": "Learn kernel weights and a predictor.",
     "classify": "Apply a model to kernels, features or images.",

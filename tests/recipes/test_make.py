@@ -100,6 +100,14 @@ def test_ratings_from_parts_and_landmarks(run, album):
     assert float(next(line for line in text.splitlines() if line.startswith("correlation")).split()[1]) > 0.9
 
 
+@pytest.mark.parametrize("target", ["ratings", "classifiers", "regions-table"])
+def test_a_target_leaves_a_folder_of_the_users_alone(run, target):
+    Path("mine").mkdir()
+    Path("mine/report.html").write_text("my own")
+    assert "choose another OUT" in make(target, "DATA=photos", "OUT=mine", "TRAIN_LIST=a", "TEST_LIST=b", code=2)
+    assert [path.read_text() for path in Path("mine").iterdir()] == ["my own"]
+
+
 def test_the_classifier_comparison_on_faces(run, data):
     result = CliRunner().invoke(classifiers.main, [str(data / "faces/images"), "--json", "-o", "t.json"])
     assert result.exit_code == 0, result.output

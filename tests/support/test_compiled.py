@@ -16,10 +16,11 @@ def triple(x):
 """
 
 
-def tripled(before=""):
+def tripled(before="", cache="cache"):
     """The loop's result in a new process, and whether it came from the cache."""
     script = f"{before}\nfrom loop import triple\nprint(triple(7), bool(triple.stats.cache_hits))"
-    environment = os.environ | {"NUMBA_CACHE_DIR": os.path.abspath("cache"), "PYTHONDONTWRITEBYTECODE": "1"}
+    environment = os.environ | {"NUMBA_CACHE_DIR": cache, "PYTHONDONTWRITEBYTECODE": "1"}
+    environment |= dict.fromkeys(["HOME", "XDG_CACHE_HOME"], os.path.abspath("home"))
     return subprocess.check_output([sys.executable, "-c", script], env=environment, text=True).strip()
 
 
@@ -37,7 +38,16 @@ def test_a_damaged_or_stale_entry_is_compiled_again(run):
     assert tripled() == "210 False"
 
 
-@pytest.mark.parametrize("change", ["del caching.CompileResultCacheImpl", "caching.CompileResultCacheImpl.reduce = 0"])
+def test_the_cache_outlasts_new_time_stamps_and_falls_back_on_the_home_folder(run):
+    Path("loop.py").write_text(LOOP)
+    Path("__pycache__").touch()  # so that not even root can make the folder
+    assert tripled(cache="") == "21 False"
+    assert list(Path("home").rglob("*.nbc"))
+    os.utime("loop.py", (0, 0))
+    assert tripled(cache="") == "21 True"
+
+
+@pytest.mark.parametrize("change", ["del appdirs.user_cache_dir", "compiler.CompileResult._reduce = 0"])
 def test_other_internals_only_cost_time(run, change):
     Path("loop.py").write_text(LOOP)
-    assert tripled(f"from numba.core import caching\n{change}") == "21 False"
+    assert tripled(f"from numba.core import compiler\nfrom numba.misc import appdirs\n{change}") == "21 False"
