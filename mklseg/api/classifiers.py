@@ -4,7 +4,6 @@ import os
 import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -20,6 +19,7 @@ from mklseg.files.tables.labels import Labels
 from mklseg.learning.model import Model
 from mklseg.support.compatibility import as_parameters
 from mklseg.support.errors import DataError, OptionError, some
+from mklseg.support.lazy import cached_property
 
 if TYPE_CHECKING:
     from mklseg.files.describing import Describer

@@ -4,7 +4,7 @@ import json
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,7 @@ from mklseg.rows.copies import fingerprint
 from mklseg.support import settings
 from mklseg.support.errors import DataError
 from mklseg.support.hashes import digest
+from mklseg.support.lazy import cached_property
 from mklseg.support.shipped import SHIPPED
 
 FINGERPRINTS = "fingerprints"  # `describe` gives each image's under this name, as if it were a channel

@@ -6,7 +6,6 @@ superpixels along learned contours, and starts from how hard each is to reach fr
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 from PIL import Image
@@ -20,6 +19,7 @@ from mklseg.grouping.graphs import borders_of, region_means
 from mklseg.grouping.scene import Scene
 from mklseg.grouping.trees import RegionTree, resized
 from mklseg.support.boxes import centres, sizes, with_margin
+from mklseg.support.lazy import cached_property
 
 _MARGIN = 0.2  # of the box, on each side
 _SIDES = (96, 256)  # the least and the most that a crop's side is worked at

@@ -1,7 +1,5 @@
 """An image at working size, with all that segmentation methods share."""
 
-from functools import cached_property
-
 import numpy as np
 from PIL import Image
 
@@ -10,6 +8,7 @@ from mklseg.features.picture import grid_positions, unit
 from mklseg.grouping.contours import Weights, contour_strength, scaled_size
 from mklseg.grouping.hierarchy import USUAL_HIERARCHY, Hierarchy, HierarchySettings, hierarchy_of, local_tree
 from mklseg.grouping.trees import RegionTree
+from mklseg.support.lazy import cached_property
 
 SIZE = 480
 

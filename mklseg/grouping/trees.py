@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from mklseg.support.compiled import compiled
+from mklseg.support.lazy import cached_property
 from mklseg.support.threads import imap
 
 _BAND = 2**17  # pixels whose contour map one thread draws at a time

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -11,6 +10,7 @@ from mklseg.kernels.forms import Bank, Form
 from mklseg.kernels.pairwise import pairwise, self_values
 from mklseg.kernels.scaling import Scaling, fit_scaling
 from mklseg.support.errors import DataError, about
+from mklseg.support.lazy import cached_property
 from mklseg.support.resources import bands, empty
 
 

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from mklseg.learning.newton import hessian_root, newton_target
 from mklseg.learning.penalties import Penalty, Simplex
 from mklseg.learning.spreading import each_on
 from mklseg.learning.svm.dual import Dual, Solution, solve
+from mklseg.support.lazy import cached_property
 
 DualSolver = Callable[[Dual, np.ndarray, float, np.ndarray | None], Solution]
 _KEPT_PRODUCTS = 3e7  # values; beyond them, a Newton step computes its products again

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from mklseg.learning.combinations import Combination, Sum, row_count
+from mklseg.support.lazy import cached_property
 from mklseg.support.stored import stored
 
 _DENSE = 30  # a matrix of coefficients is dense while it has fewer cells than this for each coefficient

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from mklseg.learning.combinations import Combination, Rows, restricted
 from mklseg.learning.spreading import each_on
 from mklseg.learning.targets import Target
 from mklseg.support.errors import DataError, OptionError, some
+from mklseg.support.lazy import cached_property
 from mklseg.support.resources import empty
 from mklseg.support.stored import stored
 

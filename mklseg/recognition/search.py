@@ -4,7 +4,6 @@ A box is x0, y0, x1, y1 in cells, half-open.
 """
 
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ import numpy as np
 from mklseg.recognition import branching, sweeping
 from mklseg.recognition.sums import best_sum
 from mklseg.support.boxes import non_maximum_suppression, sizes
+from mklseg.support.lazy import cached_property
 
 NO_BOXES = np.empty((0, 4))
 _SWEPT = 400  # shapes up to which scoring every box is faster than branching

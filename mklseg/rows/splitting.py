@@ -4,12 +4,12 @@ import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from mklseg.learning.selection import splits
 from mklseg.support.errors import DataError, some
+from mklseg.support.lazy import cached_property
 
 Size = int | float | None  # a count, a fraction, or the rest
 TRAIN = 0

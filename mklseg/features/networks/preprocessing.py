@@ -3,13 +3,13 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from mklseg.support.errors import DataError
+from mklseg.support.lazy import cached_property
 
 IMAGENET = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
 _LONGEST_ASPECT = 16  # a longer image is cut before it is enlarged, since the crop keeps only its middle

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -11,6 +10,7 @@ from PIL import Image
 
 from mklseg.features.picture import normalised
 from mklseg.support.errors import DataError, OptionError
+from mklseg.support.lazy import cached_property
 
 LAST = -1  # the last layer, as the network itself returns it
 EMBEDDING = 0  # asks for the embedding alone, which takes less time than the whole last layer

@@ -3,7 +3,7 @@
 import inspect
 import shutil
 from collections.abc import Collection
-from functools import cache, cached_property
+from functools import cache
 from importlib.util import find_spec
 from typing import Any
 
@@ -15,6 +15,7 @@ from mklseg.features.networks.families import architecture_of
 from mklseg.features.networks.preprocessing import Preprocessing
 from mklseg.features.networks.runners import LAST, Activations, Layer, foreign_layer, layer_number
 from mklseg.support.errors import DataError, OptionError, some
+from mklseg.support.lazy import cached_property
 
 
 @cache

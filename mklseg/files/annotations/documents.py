@@ -6,7 +6,6 @@ import os
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -14,6 +13,7 @@ from xml.etree import ElementTree
 from mklseg.files.text import decode, lines_of
 from mklseg.rows.ids import clean_id, without_extension
 from mklseg.support.errors import DataError
+from mklseg.support.lazy import cached_property
 
 _DECLARED_ENCODING = re.compile(rb"<\?xml[^>]*encoding\s*=\s*['\"]([\w.-]+)")
 _PLAIN = (".txt", ".csv", ".tsv")

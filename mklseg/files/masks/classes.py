@@ -3,12 +3,12 @@
 import json
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass, replace
-from functools import cached_property
 
 import numpy as np
 from PIL import Image
 
 from mklseg.files.masks.colours import BLACK, WHITE, colour_index, colour_name, grey_level, index_colour, unpacked
+from mklseg.support.lazy import cached_property
 
 MOST_CLASSES = 255
 VOID_NAME = "__ignore__"  # LabelMe's label for pixels of no class. It heads its lists, and is not counted.

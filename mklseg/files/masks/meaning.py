@@ -4,7 +4,6 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from mklseg.files.masks.classes import BLACK_AND_WHITE, MOST_CLASSES, Classes, E
 from mklseg.files.masks.colours import BLACK, GREY_STEP, WHITE, colour_index, colour_name
 from mklseg.files.masks.mask import Kind, Legend, Value
 from mklseg.support.errors import DataError
+from mklseg.support.lazy import cached_property
 
 NO_CLASS = -1
 Meanings = dict[Value, int]  # each value's class, or NO_CLASS; a value that nothing explains is absent

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
@@ -22,6 +21,7 @@ from mklseg.files.masks.mask import Kind, Legend, Mask, Value
 from mklseg.files.masks.meaning import NO_CLASS, Meanings, Survey, as_objects, classes_listed, classes_shown, meanings
 from mklseg.rows.ids import without_extension
 from mklseg.support.errors import DataError, about, some
+from mklseg.support.lazy import cached_property
 from mklseg.support.messages import note
 from mklseg.support.threads import each
 

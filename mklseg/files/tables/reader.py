@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from mklseg.files.tables.headings import folded, is_file_name
 from mklseg.files.text import MISSING, Row, lines_of, number, split_line, split_rows
 from mklseg.rows.ids import row_numbers
 from mklseg.support.errors import DataError
+from mklseg.support.lazy import cached_property
 
 FROM_ZERO = "ids count from 0"  # a provenance line that survives when a split drops id 0
 

@@ -1,7 +1,6 @@
 """Experiments on masks."""
 
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +19,7 @@ from mklseg.reports.evaluation import Evaluation
 from mklseg.support import settings
 from mklseg.support.errors import lookup
 from mklseg.support.hashes import digest
+from mklseg.support.lazy import cached_property
 from mklseg.support.threads import each
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +26,7 @@ from mklseg.learning.weighting import Probe
 from mklseg.reports.evaluation import Evaluation
 from mklseg.support import settings
 from mklseg.support.errors import OptionError, unknown
+from mklseg.support.lazy import cached_property
 
 # Of a config's [train], what concerns the data rather than the method, and so holds for the baselines too.
 _SHARED = ("class_weight", "epsilon", "folds", "landmarks", "normalize", "seed")

@@ -1,9 +1,10 @@
 """The one dual problem that every loss becomes, and its solution at a fixed kernel."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
+
+from mklseg.support.lazy import cached_property
 
 _STEPS = 10_000_000
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from mklseg.recognition.dense.pooling import Pooler, affinities, profiles
 from mklseg.recognition.dense.symmetry import transposes, turn_grids
 from mklseg.support.boxes import sizes
+from mklseg.support.lazy import cached_property
 from mklseg.support.stored import stored
 
 ASPECT = "aspect"  # the channel that every describer ends with

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
-from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
@@ -17,6 +16,7 @@ from mklseg.recognition.examples import IGNORED, Example
 from mklseg.recognition.held_out import WHOLE
 from mklseg.recognition.tiles import Tile
 from mklseg.support.boxes import areas, intersections, iou, sizes
+from mklseg.support.lazy import cached_property
 from mklseg.support.threads import each
 
 T = TypeVar("T")

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 from PIL import Image
@@ -26,6 +25,7 @@ from mklseg.recognition.pixels.region_features import (
     describe_regions,
 )
 from mklseg.recognition.pixels.segments import Regions, Segmenting, Segments
+from mklseg.support.lazy import cached_property
 from mklseg.support.stored import stored
 
 

@@ -6,7 +6,6 @@ region form the paper's intersections.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -17,6 +16,7 @@ from mklseg.grouping.eigen import smoothest
 from mklseg.grouping.graphs import border_affinity, borders_of, region_means, with_loops
 from mklseg.grouping.scene import Scene
 from mklseg.grouping.trees import RegionTree, renumbered
+from mklseg.support.lazy import cached_property
 from mklseg.support.stored import stored
 
 _CUTS = (("hierarchy", 8), ("hierarchy", 16), ("hierarchy", 32), ("hierarchy", 80))

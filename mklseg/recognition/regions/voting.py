@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 from PIL import Image
@@ -17,6 +17,7 @@ from mklseg.recognition.regions.bags import Bag, BagSettings, bag_of
 from mklseg.recognition.regions.exemplars import LearnedDistance
 from mklseg.recognition.stages import Sketch, Stage
 from mklseg.support.boxes import areas, intersections, iou, sizes, with_margin
+from mklseg.support.lazy import cached_property
 from mklseg.support.stored import stored
 
 _SKETCH_SIDE = 240

@@ -4,7 +4,6 @@ Each scale of an image is searched for boxes of about one area, so that sums ove
 """
 
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 from PIL import Image
@@ -18,6 +17,7 @@ from mklseg.recognition.tiles import Tiling
 from mklseg.recognition.windows.cells import CellDescriber, Cells, feature_mirror
 from mklseg.recognition.windows.extent import Extent
 from mklseg.support.boxes import with_margin
+from mklseg.support.lazy import cached_property
 from mklseg.support.stored import stored
 
 

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 from PIL import Image
 
@@ -13,6 +12,7 @@ from mklseg.reports.parts import Chart, Gallery, Part, Picture, Table
 from mklseg.reports.pooling import pooled
 from mklseg.reports.summary import Summary
 from mklseg.rows.ids import without_extension
+from mklseg.support.lazy import cached_property
 
 # For each id, what loads the image: at full size, or shrunk to no less than the side that it is given.
 Images = Mapping[str, Callable[[int | None], Image.Image]]
