@@ -6,9 +6,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from mklseg.kernels.pairwise import squared_distances
-from mklseg.support.resources import empty, zeros
+from mklseg.support.resources import bands, empty
 from mklseg.support.stored import stored
 
+_SPARSE = 4  # where at most one weight in so many is not 0, copying their kernels costs less than reading all
 _GATHERED = 2**17  # values of whole rows that stay in the cache while their columns are picked
 
 
@@ -73,7 +74,7 @@ def _contract(stack: np.ndarray, matrix: np.ndarray) -> np.ndarray:
 
 
 def _mixed(weights: np.ndarray, stack: np.ndarray) -> np.ndarray:
-    """Σ weights[m]·stack[m], without Numba."""
+    """Σ weights[m]·stack[m]."""
     out = empty(stack.shape[1:], stack.dtype)
     np.matmul(weights.astype(stack.dtype), stack.reshape(len(stack), -1), out=out.reshape(-1))
     return out
@@ -88,12 +89,12 @@ class Sum(Combination):
     separable: ClassVar[bool] = True
 
     def kernel(self, weights: np.ndarray, data: np.ndarray) -> np.ndarray:
-        if weights.all():
+        used = weights.nonzero()[0]
+        if _SPARSE * len(used) > len(weights):
             return _mixed(weights, data)
-        from mklseg.learning.stacks import weighted_sum
-
-        out = zeros(data.shape[1:], data.dtype)
-        weighted_sum(data.reshape(len(data), -1), weights.astype(data.dtype), out.reshape(-1))
+        out = empty(data.shape[1:], data.dtype)
+        for band in bands(out):
+            out[band] = _mixed(weights[used], data[used, band]) if len(used) else 0
         return out
 
     def gradient(

@@ -10,6 +10,7 @@ import numpy as np
 from mklseg.learning.iterates import Iterate
 from mklseg.learning.svm.dual import Solution
 
+ROUGH = 0.01  # the duals' first tolerance
 _MEMORY = 10  # a spectral step must improve on the worst of this many earlier objectives
 
 

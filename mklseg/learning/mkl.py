@@ -7,55 +7,15 @@ from typing import Any
 import numpy as np
 
 from mklseg.learning.combinations import restricted, row_count
-from mklseg.learning.descent import Fit, descend
+from mklseg.learning.descent import ROUGH, Fit, descend
 from mklseg.learning.iterates import Iterate, Method
 from mklseg.learning.penalties import Sphere
 from mklseg.learning.spreading import each_on
-from mklseg.learning.svm.dual import Dual, Solution, solve
+from mklseg.learning.svm.dual import Dual
 from mklseg.support.errors import OptionError
 
-_ROUGH = 0.01  # the duals' first tolerance
 _BFGS_WEIGHTS = 3000  # it holds their square
 _WORKING_SET_ROWS = 300  # smaller problems are solved whole
-
-
-def _pulls(dual: Dual, solution: Solution) -> np.ndarray:
-    """How hard each variable is pulled away from 0."""
-    residuals = dual.targets - dual.at_variables(solution.fitted) - solution.offsets[0]
-    return residuals * np.sign(dual.upper + dual.lower)
-
-
-def _on_all_rows(dual: Dual, stack: np.ndarray, chosen: np.ndarray, fit: Fit) -> Solution:
-    """The solution of the whole dual that a fit on its `chosen` variables stands for."""
-    from mklseg.learning.stacks import products  # Numba loads only for training
-
-    beta = np.zeros(len(chosen))
-    beta[chosen] = fit.solutions[0].beta
-    coefficients = dual.coefficients(beta, stack.shape[1])
-    fitted = np.zeros(coefficients.shape)
-    for m in np.flatnonzero(fit.weights):
-        fitted += fit.weights[m] * products(stack[m : m + 1], coefficients)[0]
-    return replace(fit.solutions[0], beta=beta, coefficients=coefficients, fitted=fitted)
-
-
-def _on_likely_rows(method: Method, dual: Dual, stack: np.ndarray, weights: np.ndarray, solution: Solution) -> Fit:
-    """Learn on the rows that are or nearly are support vectors, then check the others, and repeat if any objects."""
-    chosen = np.zeros(len(dual.rows), bool)
-    pulls = _pulls(dual, solution)
-    history: list[float] = []
-    while True:
-        chosen |= solution.beta != 0
-        others = np.flatnonzero(~chosen)
-        added = np.count_nonzero(pulls[others] > 0) + chosen.sum() // 6 + 5
-        chosen[others[np.argsort(-pulls[others])[:added]]] = True
-        part, rows = dual.take(np.flatnonzero(chosen)).compact()
-        fit = descend(Iterate(method, [part], restricted(stack, rows), weights, _ROUGH, [solution.beta[chosen]]))
-        weights = fit.weights
-        history += fit.history
-        solution = _on_all_rows(dual, stack, chosen, fit)
-        pulls = _pulls(dual, solution)
-        if not (pulls[~chosen] > method.tolerance * dual.unit).any():
-            return replace(fit, solutions=[solution], history=history)
 
 
 def _with_barrier(first: Iterate) -> Fit:
@@ -87,7 +47,7 @@ def learn(method: Method, duals: Sequence[Dual], data: Any, weights: np.ndarray,
     if start:
         weights = start.weights
         starts = [solution.beta for solution in start.solutions]
-    point = Iterate(method, duals, data, weights, _ROUGH if method.accelerate else method.tolerance, starts)
+    point = Iterate(method, duals, data, weights, ROUGH if method.accelerate else method.tolerance, starts)
     if not point.solutions:
         raise OptionError("the kernel is not positive definite at the first weights, which this penalty needs")
     if isinstance(method.penalty, Sphere) and len(weights) <= _BFGS_WEIGHTS:
@@ -121,9 +81,10 @@ def learn_each(
             return _slimmed(learn(method, [part], restricted(data, rows), weights, start))
         one_sum = len(dual.edges) == 2 and dual.minus is None
         if by_working_set and one_sum and len(rows) > _WORKING_SET_ROWS:
-            first = solve(dual, shared, 0.05)
-            if np.count_nonzero(first.beta) < 0.6 * len(rows):
-                return _on_likely_rows(method, dual, data, weights, first)
+            from mklseg.learning.working_set import learn_on_few_rows  # Numba loads only for training
+
+            if fit := learn_on_few_rows(method, dual, data, weights, shared):
+                return fit
         return learn(method, [dual], data, weights, start)
 
     return each_on(len(shared), learn_one, range(len(duals)))

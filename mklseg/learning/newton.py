@@ -6,6 +6,34 @@ from mklseg.learning.penalties import Quadratic
 from mklseg.learning.svm.dual import Dual, Solution
 
 _MOST_FREE = 3000  # variables in one Cholesky factor
+_LOOPED = range(100, 1000)  # variables on which our own loop is clearly faster than LAPACK in double precision
+_BLOCK = 64
+_JITTER = 1e-6  # as a share of the diagonal
+
+
+def _forward_solved(factor: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """right·L⁻ᵀ for a lower triangular `factor` L. NumPy has no such solver, and SciPy's is slow to load."""
+    solved = right.T.copy()
+    for start in range(0, len(factor), _BLOCK):
+        block = slice(start, start + _BLOCK)
+        solved[block] = np.linalg.solve(factor[block, block], solved[block] - factor[block, :start] @ solved[:start])
+    return solved.T
+
+
+def _whitened(dual: Dual, free: np.ndarray, kernel: np.ndarray, right: np.ndarray) -> np.ndarray | None:
+    """right·L⁻ᵀ, where LLᵀ is Q on the `free` variables; None if that is indefinite."""
+    if len(free) in _LOOPED and dual.functions == 1 and dual.minus is None:
+        from mklseg.learning.elimination import whitened  # Numba loads only for training
+
+        found = whitened(kernel, dual.rows[free], right)
+        if found is not None:
+            return found
+    matrix = dual.take(free).matrix(kernel).astype(float)
+    matrix.flat[:: len(matrix) + 1] += _JITTER * matrix.trace() / len(matrix) + 1e-30
+    try:
+        return _forward_solved(np.linalg.cholesky(matrix), right)
+    except np.linalg.LinAlgError:
+        return None
 
 
 def hessian_root(dual: Dual, solution: Solution, kernel: np.ndarray, products: np.ndarray) -> np.ndarray | None:
@@ -13,24 +41,17 @@ def hessian_root(dual: Dual, solution: Solution, kernel: np.ndarray, products: n
 
     `products` holds coefficients @ Kₘ. Only variables strictly inside their box respond to a change of weights.
     """
-    from mklseg.learning.stacks import forward_solve  # Numba loads only for training
-
-    free = dual.take(np.flatnonzero((solution.beta > dual.lower) & (solution.beta < dual.upper)))
-    if not len(free.rows):
+    (free,) = ((solution.beta > dual.lower) & (solution.beta < dual.upper)).nonzero()
+    if not len(free):
         return np.zeros((len(products), 0))
-    if len(free.rows) > _MOST_FREE or len(free.rows) * len(free.edges) > 100 * _MOST_FREE:
+    sums = dual.sums(free)
+    if len(free) > _MOST_FREE or sums.size > 100 * _MOST_FREE:
         return None
-    matrix = free.matrix(kernel).astype(float)
-    matrix.flat[:: len(matrix) + 1] += 1e-6 * matrix.trace() / len(matrix) + 1e-30
-    try:
-        factor = np.linalg.cholesky(matrix)
-    except np.linalg.LinAlgError:
+    right = _whitened(dual, free, kernel, np.concatenate([dual.at_variables(products, free), sums]))
+    if right is None:
         return None
-    summed_groups = free.groups[free.edges[:-1]] if dual.minus is None else free.groups[:0]
-    sums = free.groups == summed_groups[:, None]
-    right = np.ascontiguousarray(np.vstack([free.at_variables(products), sums]))
-    forward_solve(factor, right)
-    root, kept = np.split(right, [len(products)])
+    root = right[: len(products)]
+    kept = right[len(products) :]
     return root - np.linalg.solve(kept @ kept.T, kept @ root.T).T @ kept
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from mklseg.support.lazy import cached_property
 
 _STEPS = 10_000_000
+_INNER_STEPS = 100_000
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,12 @@ class Dual:
         return np.array([self.targets, self.lower, self.upper], float)
 
     @cached_property
+    def in_order(self) -> bool:
+        """Whether variable v is just row v, in one function, with one sum over all."""
+        one_sum = len(self.edges) == 2 and self.minus is None and self.functions == 1
+        return one_sum and bool((self.rows == np.arange(len(self.rows))).all())
+
+    @cached_property
     def unit(self) -> float:
         """The size of the targets, which tolerances are relative to."""
         return float(np.ptp(self.targets)) / 2 or 1.0
@@ -75,10 +82,17 @@ class Dual:
             totals -= np.bincount(self.minus, beta, count)
         return totals.reshape(self.functions, count)
 
-    def at_variables(self, values: np.ndarray) -> np.ndarray:
-        """Read functions' values, (..., functions, rows), as the variables see them."""
-        seen = values[..., self.outputs, self.rows]
-        return seen if self.minus is None else seen - values[..., 0, self.minus]
+    def at_variables(self, values: np.ndarray, variables: np.ndarray) -> np.ndarray:
+        """Read functions' values, (..., functions, rows), as these variables see them."""
+        seen = values[..., self.outputs[variables], self.rows[variables]]
+        return seen if self.minus is None else seen - values[..., 0, self.minus[variables]]
+
+    def sums(self, variables: np.ndarray) -> np.ndarray:
+        """Which of these variables, in order, each sum that they must keep adds up: (sums, variables)."""
+        if self.minus is not None or len(self.edges) == 2:
+            return np.ones((int(self.minus is None), len(variables)), bool)
+        groups = self.groups[variables]
+        return groups == groups[np.diff(groups, prepend=-1) > 0, None]
 
     def matrix(self, kernel: np.ndarray) -> np.ndarray:
         """Q, (variables, variables), for the training rows' kernel matrix."""
@@ -97,6 +111,8 @@ class Dual:
 
     def compact(self) -> tuple["Dual", np.ndarray]:
         """This dual on only the training rows that it uses, and those rows."""
+        if self.in_order:
+            return self, np.arange(len(self.rows))
         used, inverse = np.unique(self.rows if self.minus is None else [self.rows, self.minus], return_inverse=True)
         places = inverse.astype(np.uint32).reshape(-1, len(self.rows))
         minus = None if self.minus is None else places[1]
@@ -122,27 +138,46 @@ def solution_of(dual: Dual, beta: np.ndarray, fitted: np.ndarray, offsets: np.nd
     return Solution(beta, coefficients, fitted, offsets, float(objective), converged)
 
 
+def _scratch(count: int, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    return np.empty((3, count), np.uint32), np.empty((4, count)), np.empty((3, count), dtype)
+
+
 def solve(dual: Dual, kernel: np.ndarray, tolerance: float = 1e-3, start: np.ndarray | None = None) -> Solution:
     """Solve until no pair of variables violates optimality by more than `tolerance`, from any feasible `start`."""
     from mklseg.learning.svm import smo  # Numba loads only for training
 
     beta = (dual.start if start is None else start).copy()
-    count = len(beta)
     fitted = np.zeros((dual.functions, len(kernel)))
     if beta.any():
         from mklseg.learning.stacks import products
 
         fitted = products(kernel[None], dual.coefficients(beta, len(kernel)))[0]
     offsets = np.zeros(len(dual.edges) - 1)
-    places = np.empty((3, count), np.uint32)
     tolerance *= dual.unit
     if dual.minus is None:
-        scratch = (places, np.empty((4, count)), np.empty((3, count), kernel.dtype))
+        scratch = _scratch(len(beta), kernel.dtype)
         done = smo.solve_groups(
             kernel, dual.rows, dual.outputs, dual.edges, dual.box, beta, fitted, offsets, *scratch, tolerance, _STEPS
         )
     else:
+        chosen = np.empty(len(beta), np.uint32)
         done = smo.solve_differences(
-            kernel, dual.rows, dual.minus, dual.box, beta, fitted[0], places[0], tolerance, _STEPS
+            kernel, dual.rows, dual.minus, dual.box, beta, fitted[0], chosen, tolerance, _STEPS
         )
     return solution_of(dual, beta, fitted, offsets, done)
+
+
+def improve(kernel: np.ndarray, box: np.ndarray, beta: np.ndarray, fitted: np.ndarray, tolerance: float) -> float:
+    """`solve` for inner loops: in place, with a variable for each row of the kernel and one sum. It gives the bias.
+
+    `box` is as a dual's, and `fitted`, (rows,), holds β @ kernel. The bias is NaN if the steps ran out.
+    """
+    from mklseg.learning.svm import smo
+
+    count = len(beta)
+    rows = np.arange(count, dtype=np.uint32)
+    layout = (rows, np.zeros(count, np.uint32), np.array([0, count]))
+    offsets = np.empty(1)
+    scratch = _scratch(count, kernel.dtype)
+    done = smo.solve_groups(kernel, *layout, box, beta, fitted[None], offsets, *scratch, tolerance, _INNER_STEPS)
+    return float(offsets[0]) if done else np.nan
