@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import shlex
 import subprocess
 import sys
@@ -11,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+ROOT = Path(__file__).parents[1]
 MKLSEG = str(Path(sys.executable).with_name("mklseg"))
 
 
@@ -22,6 +24,14 @@ def timed(function: Callable[[], Any], repeats: int = 1) -> tuple[float, Any]:
         result = function()
         times.append(time.perf_counter() - start)
     return min(times), result
+
+
+def processor_seconds(function: Callable[[], Any]) -> float:
+    """The processor time of the processes that `function` runs, start-up included."""
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    function()
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
 @dataclass(frozen=True)
@@ -39,7 +49,7 @@ class Bench:
             [MKLSEG, *shlex.split(line), *map(str, more)], cwd=self.work, capture_output=True, text=True
         )
         if done.returncode:
-            raise SystemExit(done.stderr)
+            raise RuntimeError(f"mklseg {line}: {done.stderr}")
         return done.stdout
 
     def json(self, line: str, *more: object) -> Any:
@@ -47,21 +57,16 @@ class Bench:
 
     def seconds(self, line: str, *more: object) -> float:
         """The process's processor time, start-up included."""
-        before = sum(os.times()[2:4])
-        self(line, *more)
-        return sum(os.times()[2:4]) - before
+        return processor_seconds(lambda: self(line, *more))
 
     def make(self, target: str, name: str, *settings: str) -> Path:
         """Run a Makefile experiment on Caltech-101, unless an earlier run did, and return its folder."""
         if not (self.work / name / "report.html").exists():
             command = ["make", target, f"DATA={self.caltech}", f"OUT={self.work / name}", *settings]
-            subprocess.run(
-                command,
-                cwd=Path(__file__).parents[1],
-                check=True,
-                stdout=subprocess.DEVNULL,
-                env=os.environ | {"MAKEFLAGS": ""},
-            )
+            environment = os.environ | {"MAKEFLAGS": ""}
+            done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, env=environment)
+            if done.returncode:
+                raise RuntimeError(f"make {target}: {done.stderr}")
         return self.work / name
 
     def detected(self, name: str, model: str, test: Path | str, judge: str = "", options: str = "") -> Any:
@@ -74,6 +79,14 @@ class Bench:
         if not (self.work / output).exists():
             self(f"{line} -o {output}", *more)
         return output
+
+    def shell(self, line: str) -> None:
+        """Run a shell line in the working folder, with our `mklseg` and `python` first on the path."""
+        environment = os.environ | {"PATH": f"{Path(MKLSEG).parent}:{os.environ['PATH']}", "MAKEFLAGS": ""}
+        command = ["bash", "-o", "pipefail", "-c", line]
+        done = subprocess.run(command, cwd=self.work, capture_output=True, text=True, env=environment)
+        if done.returncode:
+            raise RuntimeError(f"{line}: {done.stderr}")
 
     @property
     def caltech(self) -> Path:

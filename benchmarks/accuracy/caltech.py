@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from statistics import fmean
 
 from benchmarks.common import Bench
 from benchmarks.figures import Figure, rate
@@ -12,27 +13,21 @@ def rates(bench: Bench, folder: Path) -> dict[str, list[float]]:
     return {name: list(facts["values"].values()) for name, facts in methods.items()}
 
 
+def _untouched(scores: list[float]) -> str:
+    """Settings were chosen inside split 1's training rows, which the other splits test on."""
+    return f"split 1: {scores[0]:.2%}"
+
+
 def run(bench: Bench) -> Iterator[Figure]:
     found = rates(bench, bench.make("caltech101", "caltech"))
-    note = f"settings were chosen inside split 1's training rows; its test score: {100 * found['default'][0]:.2f}%"
-    yield rate("Caltech-101, defaults, 20 splits", found["default"], 74, "Varma 77.47; Boiman 72.8", note)
-    yield from (
-        rate(f"The same kernels, {name}", found[name])
-        for name in ("average", "best-single", "fixed-product", "nearest")
-    )
-    yield Figure(
-        "Defaults above the best single kernel",
-        5 * (sum(found["default"]) - sum(found["best-single"])),
-        "{:.1f} points",
-        2,
-    )
-    fitted = rates(bench, bench.make("caltech101", "fit-on", "FIT_ON=1", "SPLITS=3", "METHODS=default average"))[
-        "default"
-    ]
-    beside = f"generic vocabularies on those splits: {100 * sum(found['default'][:3]) / 3:.2f}%"
-    yield rate("With `--fit-on` the training rows, 3 splits", fitted, beside=beside, note="the published protocol")
-    yield rate(
-        "`-c fast`, 20 splits",
-        rates(bench, bench.make("caltech101", "fast", "CONFIG=fast", "METHODS=default average"))["default"],
-        65,
-    )
+    beside = "Varma 77.47; Boiman 72.8"
+    yield rate("Caltech-101, defaults, 20 splits", found["default"], 74, beside, _untouched(found["default"]))
+    for name in ("average", "best-single", "fixed-product", "nearest"):
+        yield rate(f"The same kernels, {name}", found[name], note=_untouched(found[name]))
+    margin = 100 * (fmean(found["default"]) - fmean(found["best-single"]))
+    yield Figure("Defaults above the best single kernel", margin, "{:.1f} points", 2)
+
+    fitted = rates(bench, bench.make("caltech101", "fit-on", "FIT_ON=1", "SPLITS=1", "METHODS=default average"))
+    yield rate("With `--fit-on` the training rows, split 1", fitted["default"], note="the published protocol")
+    fast = rates(bench, bench.make("caltech101", "fast", "CONFIG=fast", "METHODS=default average"))
+    yield rate("`-c fast`, 20 splits", fast["default"], 65, note=_untouched(fast["default"]))

@@ -2,20 +2,17 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from benchmarks.common import Bench
 from benchmarks.figures import Figure, rate
 
 
-def on_caltech(bench: Bench, config: str, embedding: str, goal: float, count: int = 20) -> Figure:
-    """A config's accuracy over `count` splits, beside a probe on the channel `embedding`."""
-    splits = bench.splits(count)
-    kernels = bench.kernels(config)
-    ours = [bench.score(kernels, split) for split in splits]
-    probe = [bench.score(bench.features(config), split, f"--combine probe --channels {embedding}") for split in splits]
-    beside = f"probe on {embedding}: {100 * np.mean(probe):.2f}%"
-    return rate(f"Caltech-101, `-c {config}`, {count} splits", ours, goal, beside, f"split 1: {100 * ours[0]:.2f}%")
+def on_caltech(bench: Bench, config: str, embedding: str, goal: float) -> Figure:
+    """A config's accuracy on the split that tuning never saw, beside a probe on the channel `embedding`."""
+    (split,) = bench.splits(1)
+    ours = bench.score(bench.kernels(config), split)
+    probe = bench.score(bench.features(config), split, f"--combine probe --channels {embedding}")
+    beside = f"probe on {embedding}: {100 * probe:.2f}%"
+    return rate(f"Caltech-101, `-c {config}`, split 1", ours, goal, beside)
 
 
 def run(bench: Bench) -> Iterator[Figure]:

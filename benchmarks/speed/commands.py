@@ -1,88 +1,92 @@
-"""every command as a process: on one photograph, warm and cold; on 200 thumbnails; on 12 megapixels."""
+"""the main commands through the shell, a pipe, Make and Python: first and later runs, on small and large inputs."""
 
-import os
-import subprocess
+import shlex
 import sys
-import tempfile
-from collections.abc import Iterator
-from unittest import mock
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 
-from benchmarks.common import Bench, timed
+from benchmarks.common import ROOT, Bench
 from benchmarks.figures import Figure
-from mklseg.files.images.finding import find_images
-from mklseg.files.images.loading import as_image
-from mklseg.grouping.methods import METHODS
+from benchmarks.workloads import THUMBNAILS, cold, prepare, warm
 
-_INPUTS = ("one", "thumbnails", "large")
-_DETECTORS = ("structured", "regions", "multiplicative", "constellation")
-
-
-def _prepare(bench: Bench) -> None:
-    """The large photograph is a small one enlarged, which decodes a little faster than a real one."""
-    paths = list(find_images(str(bench.data / "horses/images")).values())
-    for folder, chosen, size in zip(
-        _INPUTS, (paths[:1], paths[:200], paths[:1]), ((480, 360), (64, 48), (4000, 3000)), strict=True
-    ):
-        for k, path in enumerate(chosen):
-            (target := bench.work / folder / "ab"[k % 2] / path.name).parent.mkdir(parents=True, exist_ok=True)
-            as_image(path).resize(size).save(target, quality=92)
-    rows = (bench.data / "horses/train.tsv").read_text().splitlines(True)
-    (bench.work / "few.tsv").write_text("".join(rows[:21]))
-    as_image(paths[0]).resize((480, 360)).crop((100, 60, 260, 200)).save(bench.work / "patch.png")
+_MANY = {"thumbnails": f"{THUMBNAILS:,} thumbnails"}
+_ROWS = {"photos": "200 images"} | _MANY
+_IMAGES = {"one": "one photograph"} | _MANY | {"large": "12 megapixels"}
+_FEW = {"horses": "20 images"}
+_PHOTOS = {"photos": "200 images"}
+_MAKE = f"make -f {shlex.quote(str(ROOT / 'Makefile'))} VENV={shlex.quote(sys.prefix)} READY=ready -o ready"
 
 
-def _cold(bench: Bench, line: str, *more: object) -> float:
-    with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, NUMBA_CACHE_DIR=folder):
-        return bench.seconds(line, *more)
+@dataclass(frozen=True)
+class Case:
+    """A shell line, in which {0} stands for each of the `inputs`: folders, and the words for them."""
+
+    title: str
+    line: str
+    inputs: Mapping[str, str] = field(default_factory=_IMAGES.copy)
 
 
-def _training(bench: Bench) -> Iterator[Figure]:
-    horses, faces = bench.data / "horses", bench.data / "faces"
-    lines = {
-        "`labels`, 200 images": ("labels thumbnails -o t.tsv",),
-        "`split`": ("split t.tsv -o t",),
-        "`features -c fast`, 200 thumbnails": ("features thumbnails -c fast -o t-f.npz",),
-        "`kernels`, 200 rows": ("kernels t-f.npz -o t-k.npz",),
-        "`train-mkl`, 100 rows": ("train-mkl t-k.npz --labels t/01/train.tsv --features t-f.npz -o t-m.npz",),
-        "`classify`, 100 rows": ("classify t-k.npz --model t-m.npz --only t/01/test.tsv -o t-p.tsv",),
-        "`evaluate classes`": ("evaluate classes t-p.tsv --truth t/01/test.tsv --json -o t/01/default.json",),
-        "`report`": ("report t --images thumbnails -o t.html",),
-        "`segment train`, 20 images": (
-            "segment train --only few.tsv -o t-parser.npz --masks",
-            horses / "masks",
-            horses / "images",
-        ),
-    }
-    for method in _DETECTORS[:3]:
-        lines[f"`detect train`, {method}, 20 images"] = (
-            f"detect train --method {method} --labels few.tsv -o t-{method}.npz",
-            horses / "images",
-        )
-    line = "detect train --method constellation --positive face -o t-constellation.npz --labels"
-    lines["`detect train`, constellation, 200 images"] = (line, faces / "train.tsv", faces / "images")
-    for what, arguments in lines.items():
-        cold = _cold(bench, *arguments)
-        yield Figure(what, bench.seconds(*arguments), "{:.2f} s", note=f"cold {cold:.1f} s")
+def _python(call: str) -> str:
+    return f"""python -c 'import glob, mklseg; {call}(glob.glob("{{0}}/**/*.jpg", recursive=True))'"""
+
+
+CASES = (
+    Case("`labels`", "mklseg labels {0} -o {0}.tsv", _ROWS),
+    Case("`split`", "mklseg split {0}.tsv -o {0}-splits", _ROWS),
+    Case("`features`", "mklseg features {0} -o {0}-f.npz", _IMAGES | _PHOTOS),
+    Case("`features -c fast`", "mklseg features {0} -c fast -o out.npz"),
+    Case("`kernels`", "mklseg kernels {0}-f.npz -o {0}-k.npz", _ROWS),
+    Case(
+        "`train-mkl`, on half",
+        "mklseg train-mkl {0}-k.npz --labels {0}-splits/01/train.tsv --features {0}-f.npz -o {0}-m.npz",
+        _ROWS,
+    ),
+    Case(
+        "`train-mkl --penalty l1 -C 100`",
+        "mklseg train-mkl {0}-k.npz --labels {0}-splits/01/train.tsv --penalty l1 -C 100 -o out.npz",
+        _ROWS,
+    ),
+    Case(
+        "`classify`, from kernels",
+        "mklseg classify {0}-k.npz --model {0}-m.npz --only {0}-splits/01/test.tsv -o {0}-p.tsv",
+        _ROWS,
+    ),
+    Case(
+        "`evaluate classes`",
+        "mklseg evaluate classes {0}-p.tsv --truth {0}-splits/01/test.tsv --json -o {0}-splits/01/default.json",
+        _ROWS,
+    ),
+    Case("`report`", "mklseg report {0}-splits --images {0} -o out.html", _ROWS),
+    Case("`inspect`", "mklseg inspect {0}-m.npz", _ROWS),
+    Case("`classify`, from images", "mklseg classify {0} --model photos-m.npz"),
+    Case("`segment run`", "mklseg segment run {0} -o out-{0}"),
+    Case("`segment train`", "mklseg segment train {0} --masks masks --only few.tsv -o labeller.npz", _FEW),
+    Case("`segment run --model`", "mklseg segment run {0} --model labeller.npz -o labelled-{0}"),
+    Case("`detect train`", "mklseg detect train {0} --labels few.tsv -o detector.npz", _FEW),
+    Case("`detect run`", "mklseg detect run {0} --model detector.npz"),
+    Case(
+        "A pipe: `features`, `kernels`, `train-mkl`",
+        "mklseg features {0} | mklseg kernels - | mklseg train-mkl - --labels {0}.tsv -o out.npz",
+        _PHOTOS,
+    ),
+    Case("`make experiment`, 2 splits", f"rm -rf made; {_MAKE} experiment DATA={{0}} SPLITS=2 OUT=made", _PHOTOS),
+    Case("`experiment -c default`", "rm -rf made; mklseg experiment {0} -c default -o made", _PHOTOS),
+    Case("Python: a classifier's `predict`", _python('mklseg.load("photos-m.npz").predict')),
+    Case("Python: a detector's `predict`", _python('mklseg.load("detector.npz").predict'), {"one": _IMAGES["one"]}),
+)
+
+
+def timed_case(bench: Bench, case: Case) -> Figure:
+    """The time on the first input; in the note, that of a first run, and those on the other inputs."""
+    first, *others = case.inputs
+    first_run = cold(bench, case.line.format(first))
+    seconds = {name: warm(bench, case.line.format(name)) for name in case.inputs}
+    notes = [f"first run {first_run:.2f} s", *(f"{case.inputs[name]} {seconds[name]:.2f} s" for name in others)]
+    return Figure(f"{case.title}, {case.inputs[first]}", seconds[first], "{:.2f} s", note="; ".join(notes))
 
 
 def run(bench: Bench) -> Iterator[Figure]:
-    _prepare(bench)
-    yield from _training(bench)
-    lines = {f"features -c {config}": "-o out.npz" for config in ("default", "phow", "fast")}
-    lines |= {"classify --model t-m.npz": "", "segment fit": "", "segment run --model t-parser.npz": "-o out"}
-    lines |= {f"segment run --method {method}": "-o out" for method in METHODS}
-    lines |= {f"detect run --model t-{method}.npz": "" for method in _DETECTORS} | {"detect find --query patch.png": ""}
-    for line, output in lines.items():
-        cold, (one, many, large) = (
-            _cold(bench, f"{line} one {output}"),
-            (bench.seconds(f"{line} {name} {output}") for name in _INPUTS),
-        )
-        note = f"cold {cold:.1f} s; 200 thumbnails {many:.1f} s; 12 megapixels {large:.1f} s"
-        yield Figure(
-            f"`{line.replace('t-m.npz', 'fast').replace(' t-', ' ').replace('.npz', '')}`", one, "{:.2f} s", note=note
-        )
-    ours = timed(lambda: bench("classify one --model t-m.npz"), 7)[0]
-    floor = timed(lambda: subprocess.run([sys.executable, "-c", "import numba"], check=True), 7)[0]
-    yield Figure(
-        "One new photograph, `fast` model, over importing Numba", ours / floor, "{:.2f}×", most=3, note=f"{ours:.2f} s"
-    )
+    prepare(bench)
+    for case in CASES:
+        yield timed_case(bench, case)
+    yield Figure("`mklseg compile`", cold(bench, "mklseg compile"), "{:.0f} s")

@@ -29,7 +29,7 @@ def _capped(bench: Bench, line: str) -> tuple[float, float]:
         peak = max([peak, *(int(line.split()[1]) for line in lines if line.startswith("RssAnon"))])
         time.sleep(0.05)
     if process.returncode:
-        raise SystemExit(f"mklseg {line}: failed")
+        raise RuntimeError(f"mklseg {line}: failed")
     return sum(os.times()[2:4]) - start, peak * 1024 / 1e9
 
 

@@ -36,7 +36,7 @@ def run(bench: Bench) -> Iterator[Figure]:
     process = subprocess.Popen(command, cwd=bench.work, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
-        raise SystemExit("labelling the mosaic failed")
+        raise RuntimeError("labelling the mosaic failed")
     seconds = f"{usage.ru_utime + usage.ru_stime:.0f} s"
     yield Figure("100 megapixels, peak memory", usage.ru_maxrss * 1024 / 1e9, "{:.2f} GB", most=3, note=seconds)
     scores = bench.json("evaluate pixels mosaic-labels --truth mosaic-truth")
