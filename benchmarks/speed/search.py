@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,6 +15,9 @@ from mklseg.files.tables.labels import read_labels
 from mklseg.recognition.examples import Example
 from mklseg.recognition.search import Pyramid, best_boxes, cell_edges
 from mklseg.recognition.windows.cells import CellDescriber, Cells
+
+_EQUAL = 1e-6  # ESS keeps its scores in single precision
+_SUM_REPEATS = 10  # of both sides: ours takes under a millisecond in all, so one interruption would decide the ratio
 
 
 class _Box(ctypes.Structure):
@@ -47,17 +51,23 @@ def _weights(maps: list[tuple[Example, Cells]], mug: int, grids: tuple[int, ...]
 
 
 def _figure(bench: Bench, maps: list[np.ndarray], weights: np.ndarray, grids: tuple[int, ...], what: str) -> Figure:
+    """Our speed beside ESS's if the two reach equal scores on every map, and otherwise our time alone."""
     table = np.ascontiguousarray(weights.T)
-    ours, our_scores = timed(lambda: [best_boxes(Pyramid(table[words], grids))[1][0] for words in maps], 2)
+    repeats = _SUM_REPEATS if len(grids) == 1 else 2
+    ours, our_scores = timed(lambda: [best_boxes(Pyramid(table[words], grids))[1][0] for words in maps], repeats)
+    alone = Figure(what, 1000 * ours / len(maps), "{:.1f} ms")
     if not bench.ess:
-        return Figure(what, 1000 * ours / len(maps), "{:.1f} ms")
-    theirs, their_scores = timed(lambda: [_ess(bench, words, weights, len(grids)) for words in maps])
-    note = f"scores within {np.abs(np.divide(our_scores, their_scores) - 1).max():.0e}"
-    goal = 20
-    if len(grids) > 1:
-        note += "; differs: ESS counts a border in both cells"
-        goal = 3
-    return speed_up(what, ours / len(maps), "ESS", theirs / len(maps), goal, note)
+        return alone
+
+    def their_scores() -> list[float]:
+        return [_ess(bench, words, weights, len(grids)) for words in maps]
+
+    gaps = np.abs(np.divide(our_scores, their_scores()) - 1)
+    if gaps.max() > _EQUAL:
+        unequal = f"{np.count_nonzero(gaps > _EQUAL)} of {len(maps)} scores differ"
+        return replace(alone, note=f"not compared, as {unequal}: ESS counts a border in both cells of a pyramid")
+    theirs, _ = timed(their_scores, repeats)
+    return speed_up(what, ours / len(maps), "ESS", theirs / len(maps), 20, f"equal scores, within {gaps.max():.0e}")
 
 
 def run(bench: Bench) -> Iterator[Figure]:

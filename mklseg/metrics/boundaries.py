@@ -26,8 +26,7 @@ def _removable() -> np.ndarray:
 
 
 @compiled
-def _thin(flat: np.ndarray, pixels: np.ndarray, ring: np.ndarray, removable: np.ndarray) -> None:
-    gone = np.empty(len(pixels), np.int64)
+def _thin(flat: np.ndarray, pixels: np.ndarray, ring: np.ndarray, removable: np.ndarray, gone: np.ndarray) -> None:
     idle_passes = 0
     turn = 0
     while idle_passes < 2:
@@ -48,50 +47,78 @@ def thinned(boundary: np.ndarray) -> np.ndarray:
     """A boolean map, (height, width), with its lines one pixel wide, as MATLAB's `bwmorph` thins them."""
     padded = np.pad(boundary, 1).astype(np.uint8, order="C")
     ring = np.array(_RING) @ (padded.shape[1], 1)
-    _thin(padded.ravel(), np.flatnonzero(padded), ring, _removable())
+    pixels = np.flatnonzero(padded)
+    _thin(padded.ravel(), pixels, ring, _removable(), np.empty_like(pixels))
     return padded[1:-1, 1:-1].astype(bool)
 
 
 @compiled
+def _list_links(
+    places: np.ndarray,
+    pixels: np.ndarray,
+    offsets: np.ndarray,
+    lengths: np.ndarray,
+    starts: np.ndarray,
+    links: np.ndarray,
+) -> bool:
+    """Fill `starts` and `links`, (2, room), as `_links` returns them, and say whether there was room."""
+    count = 0
+    for row in range(len(pixels)):
+        if count + len(offsets) > links.shape[1]:
+            return False
+        for k in range(len(offsets)):
+            other = places[pixels[row] + offsets[k]]
+            links[0, count] = other
+            links[1, count] = lengths[k]
+            count += other >= 0
+        starts[row + 1] = count
+    return True
+
+
 def _links(
     places: np.ndarray, pixels: np.ndarray, offsets: np.ndarray, lengths: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each of `pixels`, the numbered `places` within reach, nearest first, with their distances."""
     starts = np.zeros(len(pixels) + 1, np.int64)
-    room = 16 * len(pixels) + len(offsets)
-    others = np.empty(room, np.int32)
-    costs = np.empty(room, np.int32)
-    for row, pixel in enumerate(pixels):
-        count = starts[row]
-        if count + len(offsets) > len(others):
-            others = np.concatenate((others, others))
-            costs = np.concatenate((costs, costs))
-        for k in range(len(offsets)):
-            others[count] = places[pixel + offsets[k]]
-            costs[count] = lengths[k]
-            count += others[count] >= 0
-        starts[row + 1] = count
-    return starts, others, costs
+    usual = 4 * int(len(offsets) ** 0.5)  # links of a pixel that four lines pass near
+    links = np.empty((2, usual * len(pixels) + len(offsets)), np.int32)
+    while not _list_links(places, pixels, offsets, lengths, starts, links):
+        links = np.empty((2, 2 * links.shape[1]), np.int32)
+    return starts, links[0], links[1]
 
 
-@compiled
 def assign(starts: np.ndarray, others: np.ndarray, costs: np.ndarray, columns: int, miss: int) -> np.ndarray:
     """Each column's row, or −1, in the cheapest matching; a row without a column costs `miss`.
 
-    Row r may take the columns others[starts[r]:starts[r + 1]]. Rows enter one by one, along shortest paths.
+    Row r may take the columns others[starts[r]:starts[r + 1]].
     """
     rows = len(starts) - 1
     owner = np.full(columns, -1, np.int32)  # each column's row
     held = np.full(rows, -1, np.int32)  # each row's column
     paid = np.zeros(rows, np.int64)  # the cost of that link
     price = np.zeros(columns, np.int64)  # the dual variables
-    # The search from one entering row: which search last reached each column, how far, from where, at what cost.
-    reached_by = np.full(columns, -1, np.int32)
-    distance = np.zeros(columns, np.int64)
-    via = np.empty(columns, np.int32)
-    fare = np.empty(columns, np.int32)
-    front = np.empty(columns, np.int32)
-    settled = np.empty(columns, np.int32)
+    search = tuple(np.full((5, columns), -1, np.int32))
+    _assign(starts, others, costs, miss, owner, held, paid, price, np.zeros(columns, np.int64), search)
+    return owner
+
+
+@compiled
+def _assign(
+    starts: np.ndarray,
+    others: np.ndarray,
+    costs: np.ndarray,
+    miss: int,
+    owner: np.ndarray,
+    held: np.ndarray,
+    paid: np.ndarray,
+    price: np.ndarray,
+    distance: np.ndarray,
+    search: tuple[np.ndarray, ...],
+) -> None:
+    """Rows enter one by one, along shortest paths. `distance` and `search` are room for the search from one row."""
+    # Which search last reached each column, from which row and at what cost; then the columns that wait, and the rest.
+    reached_by, via, fare, front, settled = search
+    rows = len(held)
     for entering in range(rows):
         row = entering
         base = 0
@@ -149,7 +176,6 @@ def assign(starts: np.ndarray, others: np.ndarray, costs: np.ndarray, columns: i
             held[row] = column
             paid[row] = fare[column]
             column = freed
-    return owner
 
 
 class Matcher:

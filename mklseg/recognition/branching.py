@@ -8,9 +8,7 @@ import heapq
 
 import numpy as np
 
-from mklseg.support.compiled import compiled, vectorised
-
-PYRAMID, INTERSECTION, CHI2 = range(3)  # the kinds of score
+from mklseg.support.compiled import compiled, subroutine, vectorised
 
 _LEAST_X0, _LEAST_Y0, _LEAST_X1, _LEAST_Y1, _MOST_X0, _MOST_Y0, _MOST_X1, _MOST_Y1 = range(8)  # places in a state
 _LEAST_AREA, _MOST_AREA, _LEAST_ASPECT, _MOST_ASPECT, _MOST_IOU = range(5)  # places in the limits
@@ -59,8 +57,8 @@ def _pyramid_bound(state: np.ndarray, sums: np.ndarray, grids: np.ndarray, edges
     return total
 
 
-@compiled
-def _histogram_bound(kind: int, state: np.ndarray, counts: np.ndarray, tables: np.ndarray) -> float:
+@subroutine
+def _histogram_bound(state: np.ndarray, counts: np.ndarray, tables: np.ndarray) -> float:
     """Each bin of the normalised histogram lies between its smallest count over the largest total, and the reverse."""
     x0 = state[_LEAST_X0]  # the outer box
     y0 = state[_LEAST_Y0]
@@ -81,7 +79,7 @@ def _histogram_bound(kind: int, state: np.ndarray, counts: np.ndarray, tables: n
         outer_count = counts[y1, x1, word] - counts[y0, x1, word] - counts[y1, x0, word] + counts[y0, x0, word]
         least_share = inner_count / outer_area
         most_share = min(outer_count / inner_area, 1.0)
-        if kind == CHI2:
+        if tables.shape[1] == 1:  # χ², whose table is the query
             query = tables[word, 0, 0]
             nearest = min(max(query, least_share), most_share)
             total -= (query - nearest) ** 2 / (query + nearest + 1e-30)
@@ -98,7 +96,12 @@ def _histogram_bound(kind: int, state: np.ndarray, counts: np.ndarray, tables: n
     return total
 
 
-@compiled
+@subroutine
+def _shared_length(start: int, stop: int, other_start: float, other_stop: float) -> float:
+    return max(min(np.float64(stop), other_stop) - max(np.float64(start), other_start), 0.0)
+
+
+@subroutine
 def _least_iou(state: np.ndarray, boxes: np.ndarray) -> float:
     """A bound from below on the IoU with the best-matching of `boxes`."""
     outer_area = (state[_MOST_X1] - state[_LEAST_X0]) * (state[_MOST_Y1] - state[_LEAST_Y0])
@@ -108,23 +111,22 @@ def _least_iou(state: np.ndarray, boxes: np.ndarray) -> float:
         y0 = boxes[k, 1]
         x1 = boxes[k, 2]
         y1 = boxes[k, 3]
-        inner_width = max(min(state[_LEAST_X1], x1) - max(state[_MOST_X0], x0), 0)
-        inner_height = max(min(state[_LEAST_Y1], y1) - max(state[_MOST_Y0], y0), 0)
-        outer_width = max(min(state[_MOST_X1], x1) - max(state[_LEAST_X0], x0), 0)
-        outer_height = max(min(state[_MOST_Y1], y1) - max(state[_LEAST_Y0], y0), 0)
+        inner_width = _shared_length(state[_MOST_X0], state[_LEAST_X1], x0, x1)
+        inner_height = _shared_length(state[_MOST_Y0], state[_LEAST_Y1], y0, y1)
+        outer_width = _shared_length(state[_LEAST_X0], state[_MOST_X1], x0, x1)
+        outer_height = _shared_length(state[_LEAST_Y0], state[_MOST_Y1], y0, y1)
         largest_union = outer_area + (x1 - x0) * (y1 - y0) - outer_width * outer_height
         best = max(best, inner_width * inner_height / largest_union)
     return best
 
 
-@compiled
+@subroutine
 def bound(
     state: np.ndarray,
-    kind: int,
-    sums: np.ndarray,
-    counts: np.ndarray,
-    tables: np.ndarray,
+    sums: np.ndarray | None,
     grids: np.ndarray,
+    counts: np.ndarray | None,
+    tables: np.ndarray,
     limits: np.ndarray,
     truths: np.ndarray,
     taken: np.ndarray,
@@ -132,8 +134,8 @@ def bound(
 ) -> float:
     """At least the best score in a state, and exactly that of a single box; −∞ if the state allows no box.
 
-    `kind` to `grids` are a `search.BoundTables`, and `limits` is (5,). A box loses its best IoU with `truths`, and must
-    keep clear of `taken`; both are (n, 4). `edges` is room to work in, (4, largest grid + 1).
+    `sums` to `tables` are a `search.BoundTables`, and `limits` is (5,). A box loses its best IoU with `truths`, and
+    must keep clear of `taken`; both are (n, 4). `edges` is room to work in, (4, largest grid + 1).
     """
     most_width = state[_MOST_X1] - state[_LEAST_X0]
     most_height = state[_MOST_Y1] - state[_LEAST_Y0]
@@ -148,16 +150,17 @@ def bound(
     if len(taken) and _least_iou(state, taken) > limits[_MOST_IOU]:
         return -np.inf
 
-    if kind == PYRAMID:
+    value = 0.0
+    if sums is not None:  # a branch on None is not even compiled
         value = _pyramid_bound(state, sums, grids, edges)
-    else:
-        value = _histogram_bound(kind, state, counts, tables)
+    if counts is not None:
+        value = _histogram_bound(state, counts, tables)
     if len(truths):
         value -= _least_iou(state, truths)
     return value
 
 
-@compiled
+@subroutine
 def _packed(x0: int, y0: int, x1: int, y1: int) -> int:
     """Four coordinates in one integer, which keeps the queue small."""
     return x0 | y0 << 16 | x1 << 32 | y1 << 48
@@ -168,22 +171,21 @@ def branch_and_bound(
     width: int,
     height: int,
     floor: float,
-    kind: int,
-    sums: np.ndarray,
-    counts: np.ndarray,
-    tables: np.ndarray,
+    sums: np.ndarray | None,
     grids: np.ndarray,
+    counts: np.ndarray | None,
+    tables: np.ndarray,
     limits: np.ndarray,
     truths: np.ndarray,
     taken: np.ndarray,
-) -> tuple[float, np.ndarray]:
-    """The best score above `floor` and its box, (4,), or `floor` and an empty box. See `bound` for the arguments."""
-    box = np.zeros(4, np.int64)
+    edges: np.ndarray,
+) -> tuple[float, tuple[int, int, int, int]]:
+    """The best score above `floor` and its box, or `floor` and an empty box. See `bound` for the arguments."""
+    box = (0, 0, 0, 0)
     state = np.empty(8, np.int64)
-    edges = np.empty((4, grids.max() + 1), np.uint32)
     # An entry is a state's negated bound, its least coordinates and its most.
     queue = [(-np.inf, _packed(0, 0, 1, 1), _packed(width - 1, height - 1, width, height))]
-    stack = queue[:0]
+    stack = [queue[0] for _ in range(0)]  # empty, but with a type
 
     while stack or (queue and -queue[0][0] > floor):
         negated, least, most = stack.pop() if stack else heapq.heappop(queue)
@@ -200,18 +202,18 @@ def branch_and_bound(
             low = state[axis]
             high = state[axis + 4]
             if low == high:  # a single box
-                value = bound(state, kind, sums, counts, tables, grids, limits, truths, taken, edges)
+                value = bound(state, sums, grids, counts, tables, limits, truths, taken, edges)
                 if value > floor:
                     floor = value
-                    box[:] = state[:4]
+                    box = (state[0], state[1], state[2], state[3])
                 break
 
             middle = (low + high) // 2
             state[axis + 4] = middle
-            lower = bound(state, kind, sums, counts, tables, grids, limits, truths, taken, edges)
+            lower = bound(state, sums, grids, counts, tables, limits, truths, taken, edges)
             state[axis] = middle + 1
             state[axis + 4] = high
-            upper = bound(state, kind, sums, counts, tables, grids, limits, truths, taken, edges)
+            upper = bound(state, sums, grids, counts, tables, limits, truths, taken, edges)
             upper_is_better = lower < upper
 
             if min(lower, upper) > floor:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from PIL import Image
 
-from mklseg.support.boxes import iou, non_maximum_suppression
+from mklseg.support.boxes import iou
 
 IGNORED = -1  # the class of a box that counts neither as an object nor as background
 
@@ -74,6 +74,8 @@ class Detections:
 
     def best(self, most: int, overlap: float, inside: float = 1.0) -> "Detections":
         """At most so many of each class, best first, after non-maximum suppression with these limits."""
+        from mklseg.recognition.suppression import non_maximum_suppression  # readers of boxes need no Numba
+
         return self.thinned(lambda boxes, scores: non_maximum_suppression(boxes, scores, overlap, most, inside))
 
     @classmethod

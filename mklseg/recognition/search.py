@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mklseg.recognition import branching, sweeping
+from mklseg.recognition import branching
 from mklseg.recognition.sums import best_sum
-from mklseg.support.boxes import non_maximum_suppression, sizes
+from mklseg.recognition.suppression import non_maximum_suppression
+from mklseg.recognition.sweeping import sweep
 from mklseg.support.lazy import cached_property
 
 NO_BOXES = np.empty((0, 4))
@@ -25,7 +26,7 @@ class Limits:
     aspect: tuple[float, float] = (0, 1e6)
     overlap: float = 0.5
 
-    def allow(self, widths: np.ndarray, heights: np.ndarray) -> np.ndarray:
+    def allow(self, widths: np.ndarray | int, heights: np.ndarray | int) -> np.ndarray | bool:
         """Whether boxes of these sizes, which broadcast, are within the limits."""
         area = widths * heights
         right_area = (area >= self.area[0]) & (area <= self.area[1])
@@ -37,7 +38,7 @@ class Limits:
         widest = int((self.area[1] * self.aspect[1]) ** 0.5) + 1
         widths = np.arange(1, min(width, widest) + 1)
         heights = np.arange(1, min(height, int(self.area[1])) + 1)
-        return np.argwhere(self.allow(widths[:, None], heights)) + 1
+        return np.ascontiguousarray(np.argwhere(self.allow(widths[:, None], heights)) + 1)
 
 
 def cell_edges(start: int, stop: int, grid: int) -> np.ndarray:
@@ -54,13 +55,12 @@ def _integral(values: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
 
 
 class BoundTables(NamedTuple):
-    """A score as `branching.bound` reads it. Arrays that its `kind` has no use for keep their defaults."""
+    """A score as `branching.bound` reads it: a pyramid has the first two, and a score of histograms the last two."""
 
-    kind: int
-    sums: np.ndarray = np.zeros((1, 1, 1, 1))  # integral images: (planes, height + 1, width + 1, positive or negative)
-    counts: np.ndarray = np.zeros((1, 1, 1), np.int32)  # integral images: (height + 1, width + 1, words)
-    tables: np.ndarray = np.zeros((1, 1, 1))
+    sums: np.ndarray | None = None  # integral images: (planes, height + 1, width + 1, positive or negative)
     grids: np.ndarray = np.ones(1, int)
+    counts: np.ndarray | None = None  # integral images: (height + 1, width + 1, words)
+    tables: np.ndarray = np.zeros((1, 1, 1))
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class Pyramid:
         """The integral images of the positive and the negative weights."""
         planes = np.moveaxis(self.planes, 2, 0).astype(float, order="C")
         signed = np.stack([np.maximum(planes, 0), np.minimum(planes, 0)], 3)
-        return BoundTables(branching.PYRAMID, sums=_integral(signed, (1, 2)), grids=np.array(self.grids))
+        return BoundTables(sums=_integral(signed, (1, 2)), grids=np.array(self.grids))
 
 
 @dataclass(frozen=True)
@@ -105,8 +105,7 @@ class Histograms:
     def bound_tables(self) -> BoundTables:
         """The integral image of each word."""
         is_word = self.words[..., None] == np.arange(len(self.tables))
-        kind = branching.CHI2 if self.tables.shape[1] == 1 else branching.INTERSECTION
-        return BoundTables(kind, counts=_integral(is_word.astype(np.int32), (0, 1)), tables=self.tables)
+        return BoundTables(counts=_integral(is_word.astype(np.int32), (0, 1)), tables=self.tables)
 
 
 Score = Pyramid | Histograms
@@ -140,30 +139,17 @@ def _as_floats(boxes: np.ndarray) -> np.ndarray:
 
 def _bound_arguments(score: Score, limits: Limits, truths: np.ndarray, taken: np.ndarray) -> Any:
     flat_limits = np.array([*limits.area, *limits.aspect, limits.overlap], float)
-    return *score.bound_tables, flat_limits, _as_floats(truths), _as_floats(taken)
+    edges = np.empty((4, score.bound_tables.grids.max() + 1), np.uint32)
+    return *score.bound_tables, flat_limits, _as_floats(truths), _as_floats(taken), edges
 
 
 def upper_bound(score: Score, least: np.ndarray, most: np.ndarray, truths: np.ndarray = NO_BOXES) -> float:
     """At least the score of every box whose corners lie between `least` and `most`, both (4,)."""
-    edges = np.empty((4, score.bound_tables.grids.max() + 1), np.uint32)
-    arguments: Any = [*_bound_arguments(score, Limits(), truths, NO_BOXES), edges]
-    return branching.bound(np.append(least, most), *arguments)
+    return branching.bound(np.append(least, most), *_bound_arguments(score, Limits(), truths, NO_BOXES))
 
 
-def _swept(score: Pyramid, shapes: np.ndarray, truths: np.ndarray, floor: float) -> tuple[np.ndarray, np.ndarray]:
-    """The boxes of these shapes that beat their neighbours, and their scores."""
-    height, width = score.shape
-    grids = np.array(score.grids)
-    sums = sweeping.corner_sums(np.ascontiguousarray(score.planes, np.float32), grids)
-    best, chosen = sweeping.sweep(sums, width, height, grids, np.ascontiguousarray(shapes), _as_floats(truths))
-
-    padded = np.pad(best, 1, constant_values=-np.inf)
-    above_or_below = np.maximum(padded[2:, 1:-1], padded[:-2, 1:-1])
-    left_or_right = np.maximum(padded[1:-1, 2:], padded[1:-1, :-2])
-    is_peak = best >= np.maximum(above_or_below, left_or_right)
-    y, x = np.nonzero(is_peak & (best > max(floor, sweeping.NO_SCORE / 10)))
-    corners = np.column_stack([x, y])
-    return np.hstack([corners, corners + shapes[chosen[y, x]]]), best[y, x].astype(float)
+def _no_boxes() -> tuple[np.ndarray, np.ndarray]:
+    return np.empty((0, 4), int), np.empty(0)
 
 
 def _branched(
@@ -176,7 +162,7 @@ def _branched(
     for _ in range(count):
         arguments = _bound_arguments(score, limits, truths, boxes)
         value, box = branching.branch_and_bound(width, height, float(floor), *arguments)
-        if not box.any():
+        if not any(box):
             break
         boxes = np.vstack([boxes, box])
         values.append(value)
@@ -194,19 +180,22 @@ def best_boxes(
     height, width = score.shape
     if max(height, width) >= 2**15:
         raise ValueError("a grid has fewer than 32,768 cells a side")
+    if not height * width:
+        return _no_boxes()
     if isinstance(score, Histograms):
         return _branched(score, limits, count, truths, floor)
 
     if score.grids == (1,) and count == 1 and not len(truths):
-        value, box = best_sum(np.ascontiguousarray(score.planes[..., 0], float), float(floor))
-        if not box.any():
-            return np.empty((0, 4), int), np.empty(0)
-        if limits.allow(*sizes(box)):
-            return box[None], np.array([value])
+        best = best_sum(score.planes[..., 0], floor)
+        if best is None:
+            return _no_boxes()
+        value, (x0, y0, x1, y1) = best
+        if limits.allow(x1 - x0, y1 - y0):
+            return np.array([[x0, y0, x1, y1]]), np.array([value])
 
     shapes = limits.shapes(width, height)
     if not 0 < len(shapes) <= _SWEPT:
         return _branched(score, limits, count, truths, floor)
-    boxes, values = _swept(score, shapes, truths, floor)
+    boxes, values = sweep(score.planes, score.grids, shapes, _as_floats(truths), floor)
     kept = non_maximum_suppression(boxes, values, limits.overlap, count)
     return boxes[kept], values[kept]

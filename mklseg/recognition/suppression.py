@@ -38,3 +38,39 @@ def survivors(boxes: np.ndarray, scores: np.ndarray, limit: float) -> np.ndarray
     """The rows that `leaders` keeps, best first."""
     rows = np.unique(leaders(boxes, scores, limit))
     return rows[np.argsort(-scores[rows], kind="stable")]
+
+
+@compiled
+def _keep_in_turn(boxes: np.ndarray, order: np.ndarray, limit: float, most: int, inside: float) -> int:
+    """Move the rows that stay to the front of `order`, and count them."""
+    count = 0
+    for place in range(len(order)):
+        if count >= most:
+            break
+        row = order[place]
+        area = (boxes[row, 2] - boxes[row, 0]) * (boxes[row, 3] - boxes[row, 1])
+        for earlier in range(count):
+            kept = order[earlier]
+            kept_area = (boxes[kept, 2] - boxes[kept, 0]) * (boxes[kept, 3] - boxes[kept, 1])
+            width = min(boxes[kept, 2], boxes[row, 2]) - max(boxes[kept, 0], boxes[row, 0])
+            height = min(boxes[kept, 3], boxes[row, 3]) - max(boxes[kept, 1], boxes[row, 1])
+            shared = max(width, 0.0) * max(height, 0.0)
+            is_apart = shared <= limit * (kept_area + area - shared)
+            if not (is_apart and shared <= inside * min(area, kept_area)):
+                break
+        else:
+            order[count] = row
+            count += 1
+    return count
+
+
+def non_maximum_suppression(
+    boxes: np.ndarray, scores: np.ndarray, limit: float, most: int, inside: float = 1.0
+) -> np.ndarray:
+    """The rows of at most `most` boxes, best first.
+
+    A box goes if its IoU with a better one exceeds `limit`, or if they share more than `inside` of the smaller.
+    """
+    order = np.argsort(-scores, kind="stable")
+    count = _keep_in_turn(np.array(boxes, float, order="C"), order, float(limit), int(most), float(inside))
+    return order[:count]

@@ -50,23 +50,3 @@ def intersections(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 def iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Intersection over union of every two boxes, (len(first), len(second))."""
     return paired_iou(first[:, None], second)
-
-
-def non_maximum_suppression(
-    boxes: np.ndarray, scores: np.ndarray, limit: float, most: int, inside: float = 1.0
-) -> np.ndarray:
-    """The rows of at most `most` boxes, best first.
-
-    A box goes if its IoU with a better one exceeds `limit`, or if they share more than `inside` of the smaller.
-    """
-    order = np.argsort(-scores, kind="stable")
-    kept: list[int] = []
-    while len(order) and len(kept) < most:
-        kept.append(order[0])
-        best = boxes[order[0]]
-        rest = boxes[order[1:]]
-        shared = paired_intersections(best, rest)
-        apart = shared <= limit * (areas(best) + areas(rest) - shared)
-        outside = shared <= inside * np.minimum(areas(rest), areas(best))
-        order = order[1:][apart & outside]
-    return np.array(kept, int)

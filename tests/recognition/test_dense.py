@@ -15,9 +15,9 @@ from mklseg.recognition.dense.ridge import Kernel, Rows, fit_ridges
 from mklseg.recognition.dense.sources import Gradients
 from mklseg.recognition.dense.symmetry import turn_grids, turned_shifts
 from mklseg.recognition.dense.weighting import HeldOutError, learn_weighting
-from mklseg.recognition.suppression import survivors
+from mklseg.recognition.suppression import non_maximum_suppression, survivors
 from mklseg.recognition.tiles import Tiling
-from mklseg.support.boxes import mirrored, non_maximum_suppression
+from mklseg.support.boxes import mirrored
 
 COLUMNS = {"signal": slice(0, 2), "noise": slice(2, 6)}
 

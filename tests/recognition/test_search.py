@@ -83,6 +83,53 @@ def test_every_search_equals_brute_force(kind, swept, monkeypatch):
             assert values[allowed & (boxes == found[0]).all(1)] == pytest.approx(scores, abs=1e-4)
 
 
+def every_sum(plane):
+    """Each box of a plane, (n, 4), and its sum, (n,)."""
+    spans = product(combinations(range(plane.shape[1] + 1), 2), combinations(range(len(plane) + 1), 2))
+    boxes = np.array([(x0, y0, x1, y1) for (x0, x1), (y0, y1) in spans])
+    return boxes, np.array([plane[y0:y1, x0:x1].sum() for x0, y0, x1, y1 in boxes])
+
+
+def scattered(rng, shape):
+    """Weighted points, of which many share a cell."""
+    plane = np.zeros(shape)
+    points = rng.integers(shape, size=(4, 2))[rng.integers(4, size=12)]
+    np.add.at(plane, tuple(points.T), rng.normal(size=12))
+    return plane
+
+
+PLANES = {
+    "noise": lambda rng, shape: rng.normal(size=shape),
+    "ties": lambda rng, shape: rng.integers(-1, 2, shape),
+    "inexact ties": lambda rng, shape: rng.choice([-0.3, 0.1], shape),
+    "negative": lambda rng, shape: -rng.uniform(0.1, 2, shape),
+    "zero": lambda rng, shape: np.zeros(shape),
+    "scattered": scattered,
+}
+
+
+@pytest.mark.parametrize("kind", PLANES)
+def test_the_best_plain_sum_equals_brute_force(kind):
+    for rng in map(np.random.default_rng, range(25)):
+        plane = PLANES[kind](rng, tuple(rng.integers(1, 12, 2)))
+        boxes, sums = every_sum(plane)
+        score = Pyramid(plane[..., None])
+        found, values = best_boxes(score)
+        assert values == pytest.approx([sums.max()], abs=1e-12)
+        assert sums[(boxes == found[0]).all(1)] == pytest.approx(values, abs=1e-12)
+        assert len(best_boxes(score, floor=values[0] + 1e-9)[0]) == 0
+        assert best_boxes(score, floor=values[0] - 1e-9)[1] == pytest.approx(values, abs=1e-9)
+
+
+@pytest.mark.parametrize("shape", [(0, 0), (0, 5), (5, 0)])
+def test_an_empty_grid_has_no_box(shape):
+    words = Histograms(np.zeros(shape, int), search.chi2_to(np.ones(2) / 2))
+    for score in (Pyramid(np.zeros((*shape, 1))), Pyramid(np.zeros((*shape, 4)), (2,)), words):
+        boxes, values = best_boxes(score)
+        assert boxes.shape == (0, 4)
+        assert values.shape == (0,)
+
+
 def test_later_boxes_are_the_best_that_keep_clear():
     for rng in map(np.random.default_rng, range(20)):
         score, boxes, values = problem("intersection", rng)

@@ -7,16 +7,17 @@ parts is a number with a bit for each part.
 
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import numpy as np
 from scipy.special import logsumexp
 
-from mklseg.support.compiled import compiled
+from mklseg.support.compiled import compiled, subroutine
 from mklseg.support.stored import stored
 
 CUTOFF = 50.0  # a hypothesis is dropped once its squared Mahalanobis distance passes this
 TINY = 1e-300  # keeps logarithms and quotients finite
-_CHOICE_BITS = 8  # of each part's candidate, in a hypothesis's code
+_USUAL_ROOM = 2**18  # hypotheses; a search that finds more is repeated
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,19 @@ def _subsets(count: int) -> tuple[np.ndarray, np.ndarray]:
     return present, np.kron(offsets, np.eye(2))
 
 
+@subroutine
+def _list(
+    keys: np.ndarray, logs: np.ndarray, place: int, image: int, subset: int, choice: np.ndarray, log: float
+) -> None:
+    """Write one hypothesis down, if there is room."""
+    if place < len(logs):
+        logs[place] = log
+        keys[0, place] = image
+        keys[1, place] = subset
+        for part in range(len(choice)):
+            keys[2 + part, place] = choice[part]
+
+
 @compiled
 def _enumerate(
     counts: np.ndarray,
@@ -81,30 +95,36 @@ def _enumerate(
     means: np.ndarray,
     constants: np.ndarray,
     cutoff: float,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The hypotheses that survive: their image, subset and code, (n, 3), and their log weights, (n,).
+    indices: tuple[np.ndarray, ...],
+    sums: tuple[np.ndarray, ...],
+    keys: np.ndarray,
+    logs: np.ndarray,
+) -> int:
+    """Count the hypotheses that survive, and list as many as fit in `keys` and `logs`, (room,).
 
-    The first of each image is empty. The search is depth first. A whitener is lower triangular, so each part adds to
-    the distance of those before it, and a branch can end early.
+    A column of `keys` is an image, a subset and each part's candidate. The first hypothesis of each image is empty.
+    The search is depth first. A whitener is lower triangular, so each part adds to the distance of those before it,
+    and a branch can end early. `indices` and `sums` are room to work in, full of zeros.
     """
     part_count = counts.shape[1]
-    found = [(0, 0, 0, 0.0) for _ in range(0)]  # empty, but with a type
-    parts = np.zeros(part_count, np.int64)  # of the subset, by depth
-    choice = np.zeros(part_count, np.int64)  # each part's candidate
-    errors = np.zeros(2 * part_count)  # of each offset from its mean
-    distances = np.zeros(part_count + 1)  # sums over the parts above each depth
-    total_gains = np.zeros(part_count + 1)
+    parts, choice = indices  # the subset's parts, by depth; each part's candidate
+    errors, distances, total_gains = sums  # of each offset from its mean; over the parts above each depth
+    found = 0
     for image in range(len(counts)):
-        found.append((image, 0, 0, constants[0]))
-        for subset in range(1, len(constants)):
+        for subset in range(len(constants)):
             size = 0
             for part in range(part_count):
+                errors[2 * part] = errors[2 * part + 1] = 0
+                choice[part] = 0
                 if (subset >> part) & 1:
                     parts[size] = part
                     size += 1
+            if not size:
+                _list(keys, logs, found, image, subset, choice, constants[0])
+                found += 1
+                continue
+
             first = parts[0]
-            errors[:] = 0
-            choice[:] = 0
             choice[first] = -1
             depth = 0
             while depth >= 0:
@@ -134,16 +154,25 @@ def _enumerate(
                     depth += 1
                     choice[parts[depth]] = -1
                 else:
-                    code = 0
-                    for k in range(part_count):
-                        code |= choice[k] << _CHOICE_BITS * k
-                    found.append((image, subset, code, constants[subset] + total_gains[size] - distance / 2))
+                    log = constants[subset] + total_gains[size] - distance / 2
+                    _list(keys, logs, found, image, subset, choice, log)
+                    found += 1
+    return found
 
-    keys = np.empty((len(found), 3), np.int64)
-    logs = np.empty(len(found))
-    for k in range(len(found)):
-        keys[k, 0], keys[k, 1], keys[k, 2], logs[k] = found[k]
-    return keys, logs
+
+def _hypotheses(counts: np.ndarray, *others: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The keys and the logs of all that `_enumerate` finds with these arguments."""
+    part_count = counts.shape[1]
+    indices = tuple(np.zeros((2, part_count), np.int64))
+    sums = tuple(np.zeros((3, 2 * part_count)))
+    room = int(min(np.prod(counts + 1.0, 1).sum(), _USUAL_ROOM))
+    while True:
+        keys = np.empty((2 + part_count, room), np.int64)
+        logs = np.empty(room)
+        found = _enumerate(counts, *others, indices, sums, keys, logs)
+        if found <= room:
+            return keys[:, :found], logs[:found]
+        room = found
 
 
 def _gains(component: Component, clutter: Clutter, found: Candidates) -> np.ndarray:
@@ -174,17 +203,17 @@ class Posterior:
         log_volumes = np.log(roots.diagonal(axis1=1, axis2=2)).sum(1)
         constants = np.log(component.presence + TINY) - log_volumes - used.sum(1) * np.log(2 * np.pi) / 2
 
-        keys, logs = _enumerate(
+        keys, logs = _hypotheses(
             np.ascontiguousarray(found.counts[:, parts]),
             np.ascontiguousarray(found.places[:, parts]),
             np.ascontiguousarray(_gains(component, clutter, found)),
             np.ascontiguousarray(np.linalg.inv(roots)),
             self._offsets @ component.mean,
             constants,
-            cutoff,
+            float(cutoff),
         )
-        self.images, self.subsets, codes = np.ascontiguousarray(keys.T)
-        self.choices = (codes[:, None] >> _CHOICE_BITS * np.arange(len(parts))) & (2**_CHOICE_BITS - 1)
+        self.images, self.subsets = keys[:2]
+        self.choices = keys[2:].T
         # The first part of a hypothesis may lie anywhere in its image.
         self.logs = np.where(self.subsets > 0, logs - np.log(found.areas)[self.images], logs)
 

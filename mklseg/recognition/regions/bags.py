@@ -15,7 +15,7 @@ from mklseg.features.picture import normalised
 from mklseg.grouping.scene import Scene
 from mklseg.grouping.trees import RegionTree
 from mklseg.recognition.regions.cues import CUES, CueSettings
-from mklseg.support.compiled import vectorised
+from mklseg.support.compiled import subroutine, vectorised
 from mklseg.support.stored import stored
 
 
@@ -48,32 +48,51 @@ class BagSettings:
         return mirror.joined(*(mirror.nested(cells, CUES[cue].mirror) for cue in cues))
 
 
-@vectorised
-def _on_grids(planes: np.ndarray, leaves: np.ndarray, members: np.ndarray, boxes: np.ndarray, grid: int) -> np.ndarray:
-    """Each region's own pixels, shared linearly among the cells of a grid on its box: (regions, grid, grid, depth).
+@subroutine
+def _place_on_grid(index: int, start: int, stop: int, grid: int) -> float:
+    """Where the pixel 2·`index` lies between the centres of the `grid` cells that span `start` to `stop`."""
+    return min(max((2 * index + 0.5 - start) * grid / (stop - start) - 0.5, 0.0), grid - 1.0)
 
-    `planes` and `leaves` hold every second pixel. A spare row and column take the last cells' empty shares.
-    """
+
+@vectorised
+def _add_on_grids(
+    planes: np.ndarray, leaves: np.ndarray, members: np.ndarray, boxes: np.ndarray, line: np.ndarray, out: np.ndarray
+) -> None:
+    """`line`, (grid + 1, depth), is 0 between the rows of pixels whose sums it gathers."""
     depth = planes.shape[2]
-    out = np.zeros((len(boxes), grid + 1, grid + 1, depth), np.float32)
-    line = np.empty((grid + 1, depth), np.float32)
+    grid = out.shape[1] - 1
     for region in range(len(boxes)):
-        x0, y0, x1, y1 = boxes[region]
+        x0 = boxes[region, 0]
+        y0 = boxes[region, 1]
+        x1 = boxes[region, 2]
+        y1 = boxes[region, 3]
         for y in range((y0 + 1) // 2, (y1 + 1) // 2):
-            line[:] = 0
             for x in range((x0 + 1) // 2, (x1 + 1) // 2):
                 if not members[region, leaves[y, x]]:
                     continue
-                across = min(max((2 * x + 0.5 - x0) * grid / (x1 - x0) - 0.5, 0), grid - 1)
+                across = _place_on_grid(x, x0, x1, grid)
                 column = int(across)
                 share = np.float32(across - column)
                 for k in range(depth):
                     line[column, k] += planes[y, x, k] * (1 - share)
                     line[column + 1, k] += planes[y, x, k] * share
-            down = min(max((2 * y + 0.5 - y0) * grid / (y1 - y0) - 0.5, 0), grid - 1)
+
+            down = _place_on_grid(y, y0, y1, grid)
             row = int(down)
-            out[region, row] += line * np.float32(1 - down + row)
-            out[region, row + 1] += line * np.float32(down - row)
+            for column in range(grid + 1):
+                for k in range(depth):
+                    out[region, row, column, k] += line[column, k] * np.float32(1 - down + row)
+                    out[region, row + 1, column, k] += line[column, k] * np.float32(down - row)
+                    line[column, k] = 0
+
+
+def _on_grids(planes: np.ndarray, leaves: np.ndarray, members: np.ndarray, boxes: np.ndarray, grid: int) -> np.ndarray:
+    """Each region's own pixels, shared linearly among the cells of a grid on its box: (regions, grid, grid, depth).
+
+    `planes` and `leaves` hold every second pixel. A spare row and column take the last cells' empty shares.
+    """
+    out = np.zeros((len(boxes), grid + 1, grid + 1, planes.shape[2]), np.float32)
+    _add_on_grids(planes, leaves, members, boxes, np.zeros(out.shape[2:], np.float32), out)
     return out[:, :grid, :grid]
 
 

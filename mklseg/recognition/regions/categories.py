@@ -51,7 +51,8 @@ def _measure(
     least = np.empty(queries, np.float32)
     matches = np.empty(queries, np.int32)
     for image in range(images):
-        least[:] = 1e30
+        for query in range(queries):
+            least[query] = 1e30
         for descriptor in range(descriptors):
             row = ranks[image, descriptor]
             for query in range(queries):

@@ -49,10 +49,8 @@ def nearest_distances(regions: np.ndarray, others: np.ndarray, starts: np.ndarra
 
 
 @vectorised
-def _ascend(triplets: np.ndarray, cost: float) -> np.ndarray:
-    """Coordinate ascent on the dual, in which w is the positive part of Σ α·triplet."""
-    total = np.zeros(triplets.shape[1], np.float32)
-    alphas = np.zeros(len(triplets))
+def _ascend(triplets: np.ndarray, cost: float, alphas: np.ndarray, total: np.ndarray) -> None:
+    """Coordinate ascent on the dual, in which w is the positive part of `total`, Σ α·triplet."""
     for _ in range(_PASSES):
         worst = 0.0
         for t in range(len(triplets)):
@@ -61,7 +59,7 @@ def _ascend(triplets: np.ndarray, cost: float) -> np.ndarray:
             for k in range(len(total)):
                 margin += max(total[k], np.float32(0)) * triplets[t, k]
                 square += triplets[t, k] * triplets[t, k]
-            change = min(max(alphas[t] + (1 - margin) / square, 0), cost) - alphas[t]
+            change = min(max(alphas[t] + (1 - margin) / square, 0.0), cost) - alphas[t]
             if change:
                 alphas[t] += change
                 worst = max(worst, abs(change) * square)
@@ -69,12 +67,13 @@ def _ascend(triplets: np.ndarray, cost: float) -> np.ndarray:
                     total[k] += np.float32(change) * triplets[t, k]
         if worst < _TOLERANCE:
             break
-    return np.maximum(total, np.float32(0))
 
 
 def margin_weights(triplets: np.ndarray, cost: float) -> np.ndarray:
     """Minimise ½‖w‖² + cost·Σ max(0, 1 − w·triplet) over w ≥ 0: (triplets, regions) to (regions,)."""
-    return _ascend(np.ascontiguousarray(triplets, np.float32), cost)
+    total = np.zeros(triplets.shape[1], np.float32)
+    _ascend(np.ascontiguousarray(triplets, np.float32), float(cost), np.zeros(len(triplets)), total)
+    return np.maximum(total, 0)
 
 
 def _triplets(distances: np.ndarray, same: np.ndarray, most: int) -> np.ndarray:

@@ -20,9 +20,10 @@ _SYMMETRIC = 1e-8  # a descriptor is its own mirror image if the squares of its 
 
 
 @vectorised
-def _score_planes(gradients: np.ndarray, words: np.ndarray, weights: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+def _score_planes(
+    gradients: np.ndarray, words: np.ndarray, weights: np.ndarray, offsets: np.ndarray, out: np.ndarray
+) -> None:
     height, width = words.shape
-    out = np.empty((height, width, len(offsets)), np.float32)
     for y in range(height):
         for x in range(width):
             target = out[y, x]
@@ -33,14 +34,17 @@ def _score_planes(gradients: np.ndarray, words: np.ndarray, weights: np.ndarray,
                 for k in range(_ORIENTATIONS):
                     total += np.float32(histogram[k]) * weights[k, plane]
                 target[plane] = total
-    return out
 
 
 @vectorised
 def _sum_parts(
-    gradients: np.ndarray, words: np.ndarray, word_value: float, rows: np.ndarray, columns: np.ndarray, depth: int
-) -> np.ndarray:
-    out = np.zeros((len(rows) - 1, len(columns) - 1, depth), np.float32)
+    gradients: np.ndarray,
+    words: np.ndarray,
+    word_value: float,
+    rows: np.ndarray,
+    columns: np.ndarray,
+    out: np.ndarray,
+) -> None:
     for row in range(len(rows) - 1):
         for column in range(len(columns) - 1):
             for y in range(rows[row], rows[row + 1]):
@@ -48,7 +52,6 @@ def _sum_parts(
                     out[row, column, _ORIENTATIONS + words[y, x]] += word_value
                     for k in range(_ORIENTATIONS):
                         out[row, column, k] += gradients[y, x, k] * _LEVEL
-    return out
 
 
 @dataclass(frozen=True)
@@ -78,11 +81,14 @@ class Cells:
         units = np.where(np.arange(len(weights)) < _ORIENTATIONS, _LEVEL, self.word_value)
         scaled = np.ascontiguousarray(weights * units[:, None], np.float32)
         offsets = (-mean @ weights).astype(np.float32)
-        return _score_planes(self.gradients, self.words, scaled, offsets)
+        out = np.empty((*self.words.shape, len(offsets)), np.float32)
+        _score_planes(self.gradients, self.words, scaled, offsets, out)
+        return out
 
     def pooled(self, rows: np.ndarray, columns: np.ndarray, mean: np.ndarray) -> np.ndarray:
         """The sums of the features, less their mean, between these lines: (parts, features)."""
-        sums = _sum_parts(self.gradients, self.words, self.word_value, rows, columns, len(mean))
+        sums = np.zeros((len(rows) - 1, len(columns) - 1, len(mean)), np.float32)
+        _sum_parts(self.gradients, self.words, self.word_value, rows, columns, sums)
         areas = np.outer(np.diff(rows), np.diff(columns)).astype(np.float32)
         return (sums - areas[..., None] * mean).reshape(-1, len(mean))
 
