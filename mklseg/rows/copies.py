@@ -1,120 +1,107 @@
 """Finds near copies of images: re-saved, resized, mirrored, turned, lightly cropped, brightened or noisy.
 
-An image's fingerprint is a small grey thumbnail, its size and its tint.
-`copy_search` proposes pairs, and `copy_check` judges each.
+`copy_search` proposes pairs, and a matcher judges each: `copy_check` by thumbnails, where the images are at hand, and
+`fingerprint_check` by what files may hold of them.
 """
 
-import numpy as np
-from PIL import Image
+from collections.abc import Callable, Sequence
 
-from mklseg.rows.copy_check import agreement, coarse_warps
-from mklseg.rows.copy_search import Pairs, likely_pairs, shows_usual_scene, sketches
-from mklseg.rows.thumbnails import QUARTER_TURNS, SIDE, Thumbnails
+import numpy as np
+
+from mklseg.learning.selection.splits import codes, merge_groups
+from mklseg.rows.copy_search import Matcher, Pairs, likely_pairs, shows_usual_scene
+from mklseg.rows.fingerprints import FINGERPRINT_BYTES, fingerprint  # noqa: F401
+from mklseg.rows.thumbnails import SOURCE_SIDE as FINGERPRINT_SIDE  # noqa: F401
 from mklseg.support.threads import each
 
-FINGERPRINT_SIDE = 2 * SIDE  # an image may be decoded this small
-FINGERPRINT_BYTES = SIDE * SIDE + 4
-_BATCH = 128  # pairs
+_BATCH = 256  # images, or pairs
 _ROUNDS = 4
 
 
-def _tint(view: Image.Image) -> np.ndarray:
-    """Cb and Cr, (2,), averaged so that the most colourful places count most. Grey is 128."""
-    sampled = view.resize((SIDE, SIDE), Image.Resampling.NEAREST).convert("RGB").reduce(4)
-    chroma = np.asarray(sampled.convert("YCbCr"), float)[..., 1:].reshape(-1, 2) - 128
-    return np.rint(np.average(chroma, 0, weights=(chroma**2).sum(1) + 1)) + 128
+def _batches(count: int) -> list[np.ndarray]:
+    return np.array_split(np.arange(count), count // _BATCH + 1)
 
 
-def fingerprint(*views: Image.Image) -> np.ndarray:
-    """The fingerprint of an image, from its views: (FINGERPRINT_BYTES,) bytes. All zeros stand for no fingerprint."""
-    small = [view.convert("L").resize((SIDE, SIDE), Image.Resampling.BILINEAR, reducing_gap=2) for view in views]
-    pixels = np.array(small).sum(0) // len(small)
-    size = np.minimum(views[0].size, 255)
-    return np.concatenate([pixels.ravel(), size, _tint(views[0])]).astype(np.uint8)
+def _sketched(sketch: Callable[[np.ndarray], np.ndarray], images: np.ndarray) -> np.ndarray:
+    return np.concatenate([sketch(images[rows]) for rows in _batches(len(images))], axis=-2)
 
 
-def _thumbnails(fingerprints: np.ndarray) -> Thumbnails:
-    pixels, sizes, tints = np.split(fingerprints, [SIDE * SIDE, SIDE * SIDE + 2], axis=1)
-    return Thumbnails(pixels.reshape(-1, SIDE, SIDE), sizes, tints - 128.0)
-
-
-def _copies(pairs: Pairs, first: Thumbnails, second: Thumbnails) -> Pairs:
+def _copies(pairs: Pairs, first: np.ndarray, second: np.ndarray, matcher: Matcher) -> Pairs:
     """The pairs that are copies."""
 
     def judge(rows: np.ndarray) -> np.ndarray:
-        ours = first.take(pairs.first[rows])
-        theirs = second.take(pairs.second[rows]).oriented(pairs.orientations[rows])
-        places, warps = coarse_warps(ours, theirs)
-        if len(places):
-            turned = pairs.orientations[rows[places]] >= QUARTER_TURNS
-            places = places[agreement(ours.take(places), theirs.take(places), warps).are_copies(turned)]
-        return rows[places]
+        return rows[matcher.judge(first[pairs.first[rows]], second[pairs.second[rows]], pairs.poses[rows])]
 
-    count = len(pairs.first)
-    if not count:
+    if not len(pairs.first):
         return pairs
-    return pairs.take(np.concatenate(each(judge, np.array_split(np.arange(count), count // _BATCH + 1))))
+    return pairs.take(np.concatenate(each(judge, _batches(len(pairs.first)))))
 
 
 def _joined(groups: np.ndarray, copies: Pairs) -> np.ndarray:
     """The groups once these pairs have linked them."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    links = (np.ones(len(copies.first)), (groups[copies.first], groups[copies.second]))
-    return connected_components(coo_array(links, shape=(len(groups), len(groups))), directed=False)[1][groups]
+    members = np.concatenate([groups, groups[copies.first], groups[copies.second]])
+    links = [""] * len(groups) + 2 * list(range(len(copies.first)))
+    return merge_groups(members.tolist(), links)[: len(groups)]
 
 
-def _untried(pairs: Pairs, count: int, tried: np.ndarray) -> tuple[Pairs, np.ndarray]:
+def _untried(pairs: Pairs, count: int, tried: np.ndarray, inverses: tuple[int, ...]) -> tuple[Pairs, np.ndarray]:
     """The pairs that have not been judged either way round, and the longer list of those that then have."""
     low, high = np.sort([pairs.first, pairs.second], 0)
-    inverses = np.array([0, 1, 2, 3, 4, 6, 5, 7])  # the two quarter turns undo each other; the rest undo themselves
-    orientations = np.where(pairs.first < pairs.second, pairs.orientations, inverses[pairs.orientations])
-    keys, places = np.unique((low * count + high) * len(inverses) + orientations, return_index=True)
-    return pairs.take(places[~np.isin(keys, tried)]), np.union1d(keys, tried)
+    poses = np.where(pairs.first < pairs.second, pairs.poses, np.take(inverses, pairs.poses))
+    keys, places = np.unique((low * count + high) * len(inverses) + poses, return_index=True)
+    untried = ~np.isin(keys, tried, assume_unique=True)
+    return pairs.take(places[untried]), np.concatenate([tried, keys[untried]])
 
 
-def copy_groups(fingerprints: np.ndarray) -> np.ndarray:
-    """A number for each image, (images,), which its near copies share. `fingerprints` is (images, FINGERPRINT_BYTES).
-
-    Images that much of the set resembles so closely, as from a fixed camera, differ in what thumbnails cannot show.
-    They are no copies.
-    """
-    count = len(fingerprints)
-    groups = np.arange(count)
-    if count < 2:
-        return groups
-    thumbnails = _thumbnails(fingerprints)
-    layouts = sketches(thumbnails)
-    layouts[shows_usual_scene(layouts, layouts)] = 0
-    asking = np.arange(count)
+def _grouped(images: np.ndarray, groups: np.ndarray, matcher: Matcher) -> np.ndarray:
+    """The groups once this matcher's copies have linked them."""
+    sketches = _sketched(matcher.sketches, images)
+    posed = _sketched(matcher.posed_sketches, images)
+    usual = shows_usual_scene(sketches, sketches, matcher.same_scene)
+    posed[:, usual] = 0
+    asking = np.flatnonzero(~usual)
     tried = np.empty(0, int)
     # An image's nearest neighbours may all be its closest copies, so those in a group that grew ask again.
     for _ in range(_ROUNDS):
-        found = likely_pairs(layouts[asking], layouts, groups[asking], groups)
-        pairs, tried = _untried(Pairs(asking[found.first], found.second, found.orientations), count, tried)
-        copies = _copies(pairs, thumbnails, thumbnails)
+        found = likely_pairs(sketches[asking], posed, groups[asking], groups, matcher.least_similarity)
+        pairs = Pairs(asking[found.first], found.second, found.poses)
+        pairs, tried = _untried(pairs, len(images), tried, matcher.inverses)
+        copies = _copies(pairs, images, images, matcher)
         if not len(copies.first):
             break
         groups = _joined(groups, copies)
         asking = np.flatnonzero(np.isin(groups, groups[copies.first]))
+    return groups
+
+
+def copy_groups(images: np.ndarray, matchers: Sequence[Matcher]) -> np.ndarray:
+    """A number for each of the matchers' `images`, (images, bytes), which its near copies share.
+
+    Images that much of the set resembles so closely, as from a fixed camera, differ in what thumbnails cannot show.
+    They are no copies.
+    """
+    count = len(images)
+    groups = np.arange(count)
+    if count < 2:
+        return groups
+    for matcher in matchers:
+        groups = _grouped(images, groups, matcher)
     is_chain_of_lookalikes = np.bincount(groups)[groups] > max(count / 4, 16)
-    groups = np.where(is_chain_of_lookalikes, count + np.arange(count), groups)
-    return np.unique(groups, return_inverse=True)[1]
+    return codes(np.where(is_chain_of_lookalikes, count + np.arange(count), groups))
 
 
-def copies_among(new: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """For each of the `new` fingerprints, the row in `known` of a near copy, or -1: (new,)."""
+def copies_among(new: np.ndarray, known: np.ndarray, matchers: Sequence[Matcher]) -> np.ndarray:
+    """For each of the matchers' `new` images, the row in `known` of a near copy, or -1: (new,)."""
     originals = np.full(len(new), -1)
     if not len(new) or not len(known):
         return originals
-    new_thumbnails = _thumbnails(new)
-    known_thumbnails = _thumbnails(known)
-    new_layouts = sketches(new_thumbnails)
-    known_layouts = sketches(known_thumbnails)
-    new_layouts[shows_usual_scene(new_layouts, known_layouts)] = 0
-    pairs = likely_pairs(new_layouts, known_layouts, np.zeros(len(new)), np.ones(len(known)))
-    copies = _copies(pairs, new_thumbnails, known_thumbnails)
-    rows, likeliest = np.unique(copies.first, return_index=True)
-    originals[rows] = copies.second[likeliest]
+    for matcher in matchers:
+        sketches = _sketched(matcher.sketches, new)
+        usual = shows_usual_scene(sketches, _sketched(matcher.sketches, known), matcher.same_scene)
+        sketches[usual | (originals >= 0)] = 0
+        posed = _sketched(matcher.posed_sketches, known)
+        pairs = likely_pairs(sketches, posed, np.zeros(len(new)), np.ones(len(known)), matcher.least_similarity)
+        copies = _copies(pairs, new, known, matcher)
+        rows, likeliest = np.unique(copies.first, return_index=True)
+        originals[rows] = copies.second[likeliest]
     return originals

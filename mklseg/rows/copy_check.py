@@ -8,10 +8,37 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mklseg.rows.thumbnails import SIDE, Thumbnails, blurred, gaussian_rows, pixel_grid
+from mklseg.rows.copy_search import Matcher
+from mklseg.rows.thumbnails import (
+    INVERSES,
+    ORIENTATIONS,
+    QUARTER_TURNS,
+    SIDE,
+    Thumbnails,
+    blurred,
+    gaussian_rows,
+    oriented,
+    pixel_grid,
+    sampled,
+    unit_rows,
+)
+from mklseg.rows.traits import log_ratio, tell_apart, traits_of
 
 _IDENTITY = np.eye(2, 3, dtype=np.float32)
 _MARGIN = 0.09  # of half a side: near an edge, blurring has seen what only one of the images holds
+_SKETCH_SIDE = 8
+
+
+def _sketches(rows: np.ndarray) -> np.ndarray:
+    """Each thumbnail's coarse layout, of unit length, or shorter if it is blank: (orientations, images, 64)."""
+    pixels = Thumbnails.unpacked(rows).pixels.astype(np.float32)
+    x, y, _ = pixel_grid(_SKETCH_SIDE).reshape(3, _SKETCH_SIDE, _SKETCH_SIDE)
+    window = np.clip(3 * (1.05 - np.hypot(x, y)), 0, 1)  # round, since a turn cuts the corners
+    values = blurred(pixels, 2.5, _SKETCH_SIDE) - blurred(pixels, 6.25, _SKETCH_SIDE) / 2
+    values -= (values * window).sum((1, 2), keepdims=True) / window.sum()
+    values *= window
+    layouts = np.array([oriented(values, orientation) for orientation in range(ORIENTATIONS)])
+    return unit_rows(layouts.reshape(ORIENTATIONS, len(rows), -1), least=0.1)
 
 
 def _inset(points: np.ndarray) -> np.ndarray:
@@ -24,17 +51,9 @@ def _warped(pictures: np.ndarray, warps: np.ndarray, side: int) -> tuple[np.ndar
 
     Also gives how far each pixel lies inside both pictures. Both arrays are (pairs, side²).
     """
-    count, width, _ = pictures.shape
     points = warps @ pixel_grid(side)
-    places = np.clip((points + 1) * (width / 2) - 0.5, 0, width - 1.001)
-    corners = np.floor(places)
-    across, down = np.moveaxis(places - corners, 1, 0)
-    starts = (corners[:, 1] * width + corners[:, 0]).astype(np.intp) + width * width * np.arange(count)[:, None]
-    pixels = pictures.ravel()
-    top, right, bottom, far = (pixels[shift:].take(starts) for shift in (0, 1, width, width + 1))
-    top += across * (right - top)
-    bottom += across * (far - bottom)
-    return top + down * (bottom - top), np.minimum(_inset(points), _inset(pixel_grid(side)))
+    values = sampled(pictures, (points + 1) * (pictures.shape[1] / 2) - 0.5)
+    return values, np.minimum(_inset(points), _inset(pixel_grid(side)))
 
 
 def _centred(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -70,7 +89,7 @@ def _aligned(fixed: np.ndarray, moving: np.ndarray, warps: np.ndarray, steps: in
     return warps, _correlations(template[:, 0], values, weights)
 
 
-def coarse_warps(first: Thumbnails, second: Thumbnails) -> tuple[np.ndarray, np.ndarray]:
+def _coarse_warps(first: Thumbnails, second: Thumbnails) -> tuple[np.ndarray, np.ndarray]:
     """The places of the pairs that roughly align, and their warps, (places, 2, 3). Most pairs drop out early."""
     fixed = blurred(first.pixels, 1.8, 16)
     moving = blurred(second.pixels, 1.8, 16)
@@ -108,69 +127,20 @@ def _details(values: np.ndarray, shared: np.ndarray, sizes: np.ndarray) -> np.nd
 
 
 @dataclass(frozen=True)
-class Agreement:
+class _Agreement:
     """How well aligned pairs agree. Each array is (pairs,).
 
     `phases` counts every frequency alike, and `places` every place, however faint; 1 is perfect. `worst` is the largest
-    local mismatch, from 0. `warp` is how far the alignment is from none, and `gain` how far the brightness is from
-    equal, as a logarithm, and `contrast` likewise. `tint` is how far the main colours are apart, from 0 to 2. A `plain`
-    picture is a few edges, or is `striped`; a `two_toned` one is an even shape on an even ground.
+    local mismatch, from 0. `warp` is how far the alignment is from none.
     """
 
     phases: np.ndarray
     places: np.ndarray
     worst: np.ndarray
     warp: np.ndarray
-    gain: np.ndarray
-    contrast: np.ndarray
-    tint: np.ndarray
-    plain: np.ndarray
-    striped: np.ndarray
-    two_toned: np.ndarray
-
-    def are_copies(self, turned: np.ndarray) -> np.ndarray:
-        """The verdicts, given which pairs were `turned` by a quarter.
-
-        The bounds come from `benchmarks/accuracy/copies.py`.
-        """
-        # Distinct images seldom align to a seventh of a pixel, so here more noise can be allowed.
-        in_place = (self.warp < 0.006) & (self.phases > 0.87) & (self.places > 0.85) & (self.worst < 0.08)
-        # Frames from a tripod keep their framing and their light, and differ only where something has moved.
-        like_frames = (self.warp < 0.03) & (self.gain < 0.1)
-        altered = (self.phases > 0.95) & (self.places > 0.9) & (self.worst < np.where(like_frames, 0.03, 0.12))
-        # Any two discs or gratings can be warped into each other.
-        telling = ~self.plain | (self.warp < 0.012)
-        # A plain picture has little to tell it from others but its colours, and stripes little but their direction.
-        recoloured = (self.plain | self.two_toned) & ((self.tint > 0.3) | (self.gain > 0.4) | (self.contrast > 0.4))
-        recoloured |= self.tint > 1.1  # another hue; a grey copy differs by 1
-        return (in_place | (altered & telling)) & ~recoloured & ~(self.striped & turned)
 
 
-def _edges(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Whether each picture has few edges, and whether they all run one way."""
-    down, across = np.gradient(blurred(pixels, 0.7), axis=(1, 2))
-    slopes = np.hypot(down, across)
-    energy = (slopes**2).mean((1, 2)) + 1e-6
-    coverage = slopes.mean((1, 2)) ** 2 / energy
-    direction = np.abs(((across + 1j * down) ** 2).mean((1, 2))) / energy
-    return coverage < 0.2, direction > 0.97
-
-
-def _is_two_toned(pixels: np.ndarray) -> np.ndarray:
-    """Kurtosis exceeds squared skewness by 1 for two levels, by 1.5 for a sine, and by 3 for a normal distribution."""
-    values = pixels.reshape(len(pixels), -1).astype(np.float32)
-    standard = (values - values.mean(1, keepdims=True)) / (values.std(1, keepdims=True) + 1e-6)
-    squares = standard**2
-    return (squares**2).mean(1) - (squares * standard).mean(1) ** 2 < 1.35
-
-
-def _tint_difference(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """The distance between tints, (pairs, 2), as a share of the stronger one. Faint tints count as equal."""
-    stronger = np.linalg.norm([first, second], axis=2).max(0)
-    return np.linalg.norm(first - second, axis=1) / np.maximum(stronger, 20)
-
-
-def agreement(first: Thumbnails, second: Thumbnails, warps: np.ndarray) -> Agreement:
+def _agreement(first: Thumbnails, second: Thumbnails, warps: np.ndarray) -> _Agreement:
     """Refine the coarse `warps` of some pairs, and compare the pairs' details."""
     # Sampling an enlarged picture blurs it less.
     warps, _ = _aligned(blurred(first.pixels, 1.1, 24), blurred(second.pixels, 1.1, 2 * SIDE), warps, steps=3)
@@ -189,17 +159,44 @@ def agreement(first: Thumbnails, second: Thumbnails, warps: np.ndarray) -> Agree
     correlations = product / np.sqrt(our_power * their_power + 1e-9)
     contrast = (np.sqrt(our_power) - np.sqrt(their_power)) ** 2  # brightening clips, which changes this locally
     mismatch = our_power + their_power - 2 * product - 0.8 * contrast
-    our_few_edges, our_stripes = _edges(first.pixels)
-    their_few_edges, their_stripes = _edges(second.pixels)
-    return Agreement(
+    return _Agreement(
         phases=_phase_agreement(fixed, moved, inset, sizes),
         places=(weights * correlations).sum((1, 2)) / (weights.sum((1, 2)) + 1e-6),
         worst=(mismatch / (our_power + their_power + energy / 2 + 2)).max((1, 2)),
         warp=np.abs(warps - _IDENTITY).max((1, 2)),
-        gain=np.abs(np.log1p(first.pixels.mean((1, 2))) - np.log1p(second.pixels.mean((1, 2)))),
-        contrast=np.abs(np.log1p(first.pixels.std((1, 2))) - np.log1p(second.pixels.std((1, 2)))),
-        tint=_tint_difference(first.tints, second.tints),
-        plain=(our_few_edges | our_stripes) & (their_few_edges | their_stripes),
-        two_toned=_is_two_toned(first.pixels) & _is_two_toned(second.pixels),
-        striped=our_stripes & their_stripes,
     )
+
+
+def _are_copies(first: Thumbnails, second: Thumbnails, warps: np.ndarray, turned: np.ndarray) -> np.ndarray:
+    """The verdicts on roughly aligned pairs. The bounds come from `benchmarks/accuracy/copies.py`."""
+    fit = _agreement(first, second, warps)
+    ours = traits_of(first)
+    theirs = traits_of(second)
+    # Distinct images seldom align to a seventh of a pixel, so here more noise can be allowed.
+    in_place = (fit.warp < 0.006) & (fit.phases > 0.87) & (fit.places > 0.85) & (fit.worst < 0.08)
+    # Frames from a tripod keep their framing and their light, and differ only where something has moved.
+    like_frames = (fit.warp < 0.03) & (log_ratio(ours.brightness, theirs.brightness) < 0.1)
+    altered = (fit.phases > 0.95) & (fit.places > 0.9) & (fit.worst < np.where(like_frames, 0.03, 0.12))
+    # Any two discs or gratings can be warped into each other.
+    telling = ~(ours.plain & theirs.plain) | (fit.warp < 0.012)
+    return (in_place | (altered & telling)) & ~tell_apart(ours, theirs, turned)
+
+
+def _judge(first_rows: np.ndarray, second_rows: np.ndarray, orientations: np.ndarray) -> np.ndarray:
+    first = Thumbnails.unpacked(first_rows)
+    second = Thumbnails.unpacked(second_rows).oriented(orientations)
+    places, warps = _coarse_warps(first, second)
+    if not len(places):
+        return places
+    return places[_are_copies(first.take(places), second.take(places), warps, orientations[places] >= QUARTER_TURNS)]
+
+
+_MATCHER = Matcher(
+    sketches=lambda rows: _sketches(rows)[0],
+    posed_sketches=_sketches,
+    inverses=INVERSES,
+    least_similarity=0.6,
+    same_scene=0.985,
+    judge=_judge,
+)
+BY_THUMBNAILS = (_MATCHER,)

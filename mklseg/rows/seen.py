@@ -8,6 +8,7 @@ from itertools import chain
 import numpy as np
 
 from mklseg.learning.selection.splits import merge_groups
+from mklseg.rows.fingerprints import FINGERPRINT_BYTES
 from mklseg.rows.groups import USUAL, Grouping, is_copies
 from mklseg.support.hashes import digest, row_hashes
 
@@ -15,6 +16,11 @@ from mklseg.support.hashes import digest, row_hashes
 def joint_hashes(hashes: Sequence[list[str]]) -> list[str]:
     """One hash a row from those of several files, in whatever order these come."""
     return hashes[0] if len(hashes) == 1 else row_hashes(np.sort(hashes, 0).T)
+
+
+def _comparable(fingerprints: np.ndarray | None) -> np.ndarray | None:
+    """Fingerprints of another length were made in another way, and can tell nothing."""
+    return fingerprints if fingerprints is not None and fingerprints.shape[1:] == (FINGERPRINT_BYTES,) else None
 
 
 @dataclass(frozen=True)
@@ -45,11 +51,13 @@ class Contents:
     def copy_groups(self) -> np.ndarray:
         """A number for each row, (rows,), which its copies and near copies share."""
         identical = joint_hashes(self.hashes)
-        if self.fingerprints is None:
+        fingerprints = _comparable(self.fingerprints)
+        if fingerprints is None:
             return merge_groups(identical)
-        from mklseg.rows import copies
+        from mklseg.rows.copies import copy_groups
+        from mklseg.rows.fingerprint_check import BY_FINGERPRINTS
 
-        return merge_groups(identical, copies.copy_groups(self.fingerprints).tolist())
+        return merge_groups(identical, copy_groups(fingerprints, BY_FINGERPRINTS).tolist())
 
 
 def group_hash(group: str) -> str:
@@ -75,7 +83,7 @@ class Seen:
         every = [*contents.hashes, joint_hashes(contents.hashes)]  # new rows may come in one file, or in several
         pairs = frozenset(pair for hashes in every for pair in zip(contents.ids, hashes, strict=True))
         hashed = frozenset(group_hash(group) for group in groups if group and not is_copies(group))
-        return cls(pairs, hashed, grouping, contents.fingerprints)
+        return cls(pairs, hashed, grouping, _comparable(contents.fingerprints))
 
     def has_group(self, group: str) -> bool:
         """Whether training saw a row of this group."""
@@ -83,11 +91,14 @@ class Seen:
 
     def _near_copies(self, contents: Contents, rows: list[int]) -> list[int]:
         """Those of these rows that are near copies of training rows."""
-        if not rows or contents.fingerprints is None or self.fingerprints is None:
+        new = _comparable(contents.fingerprints)
+        known = _comparable(self.fingerprints)
+        if not rows or new is None or known is None:
             return []
-        from mklseg.rows import copies
+        from mklseg.rows.copies import copies_among
+        from mklseg.rows.fingerprint_check import BY_FINGERPRINTS
 
-        originals = copies.copies_among(contents.fingerprints[rows], self.fingerprints)
+        originals = copies_among(new[rows], known, BY_FINGERPRINTS)
         return [row for row, original in zip(rows, originals, strict=True) if original >= 0]
 
     def marks(self, contents: Contents, groups: Sequence[str] | None = None) -> list[str]:

@@ -1,13 +1,44 @@
-"""The small grey pictures inside fingerprints, and the filters that the search for copies applies to them."""
+"""The small grey pictures in which copies are looked for, and the filters that apply to them.
+
+A thumbnail shows its image, so it stays in memory. Files hold a fingerprint instead.
+"""
 
 from dataclasses import dataclass
 from functools import cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+if TYPE_CHECKING:
+    from PIL import Image
+
 SIDE = 48
+SOURCE_SIDE = 2 * SIDE  # an image may be decoded this small
+THUMBNAIL_BYTES = SIDE * SIDE + 4
 ORIENTATIONS = 8  # quarter turns, each with or without mirroring
 QUARTER_TURNS = 4  # the orientations from this one on swap the axes
+INVERSES = (0, 1, 2, 3, 4, 6, 5, 7)  # the two quarter turns undo each other; the rest undo themselves
+_TINT_SIDE = 12
+
+
+def _tint(view: "Image.Image") -> np.ndarray:
+    """Cb and Cr, (2,), averaged so that the most colourful places count most. Grey is 128."""
+    from PIL import Image
+
+    sampled = view.resize((SIDE, SIDE), Image.Resampling.NEAREST).convert("RGB").reduce(SIDE // _TINT_SIDE)
+    chroma = np.frombuffer(sampled.convert("YCbCr").tobytes(), np.uint8).reshape(-1, 3)[:, 1:] - 128.0
+    weights = (chroma**2).sum(1) + 1
+    return np.rint(weights @ chroma / weights.sum()) + 128
+
+
+def thumbnail(*views: "Image.Image") -> np.ndarray:
+    """The thumbnail of an image, from its views: (THUMBNAIL_BYTES,) bytes. All zeros stand for none."""
+    from PIL import Image
+
+    small = [view.convert("L").resize((SIDE, SIDE), Image.Resampling.BILINEAR, reducing_gap=2) for view in views]
+    pixels = np.array([np.frombuffer(picture.tobytes(), np.uint8) for picture in small]).sum(0) // len(small)
+    size = np.minimum(views[0].size, 255)
+    return np.concatenate([pixels, size, _tint(views[0])]).astype(np.uint8)
 
 
 @dataclass(frozen=True)
@@ -20,6 +51,12 @@ class Thumbnails:
     pixels: np.ndarray
     sizes: np.ndarray
     tints: np.ndarray
+
+    @classmethod
+    def unpacked(cls, rows: np.ndarray) -> "Thumbnails":
+        """From what `thumbnail` gave: (images, THUMBNAIL_BYTES)."""
+        pixels = rows[:, : SIDE * SIDE].reshape(-1, SIDE, SIDE)
+        return cls(pixels, sizes=rows[:, -4:-2], tints=rows[:, -2:] - 128.0)
 
     def __len__(self) -> int:
         return len(self.pixels)
@@ -65,3 +102,23 @@ def pixel_grid(side: int) -> np.ndarray:
     places = (np.arange(side) + 0.5) * 2 / side - 1
     y, x = np.meshgrid(places, places, indexing="ij")
     return np.stack([x.ravel(), y.ravel(), np.ones(side * side)]).astype(np.float32)
+
+
+def unit_rows(values: np.ndarray, least: float = 1e-3) -> np.ndarray:
+    """Vectors, (…, n), scaled to unit length. Those shorter than `least` stay shorter."""
+    lengths = np.sqrt(np.einsum("...i,...i->...", values, values))
+    return values / np.maximum(lengths, least)[..., None]
+
+
+def sampled(pictures: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """Square pictures, (n, side, side), read bilinearly at places, (n, 2, m), in pixels across and down: (n, m)."""
+    count, side, _ = pictures.shape
+    places = np.clip(places, 0, side - 1.001)
+    corners = np.floor(places)
+    across, down = (places - corners).swapaxes(0, 1)
+    starts = (corners[:, 1] * side + corners[:, 0]).astype(np.intp) + side * side * np.arange(count)[:, None]
+    pixels = pictures.ravel()
+    top, right, bottom, far = (pixels[shift:].take(starts) for shift in (0, 1, side, side + 1))
+    top += across * (right - top)
+    bottom += across * (far - bottom)
+    return top + down * (bottom - top)

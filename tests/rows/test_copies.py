@@ -7,11 +7,20 @@ import pytest
 from PIL import Image, ImageDraw, ImageEnhance
 
 from mklseg.rows import copy_search
-from mklseg.rows.copies import FINGERPRINT_BYTES, copies_among, copy_groups, fingerprint
+from mklseg.rows.copies import copies_among, copy_groups
+from mklseg.rows.copy_check import BY_THUMBNAILS
+from mklseg.rows.fingerprint_check import BY_FINGERPRINTS
+from mklseg.rows.fingerprints import fingerprint
+from mklseg.rows.thumbnails import thumbnail
 
 
-def fingerprints(images):
-    return np.array([fingerprint(image) for image in images])
+@pytest.fixture(params=[BY_THUMBNAILS, BY_FINGERPRINTS], ids=["thumbnails", "fingerprints"])
+def matcher(request):
+    return request.param
+
+
+def rows_of(images, matcher):
+    return np.array(list(map(thumbnail if matcher is BY_THUMBNAILS else fingerprint, images)))
 
 
 def resaved(image):
@@ -42,17 +51,17 @@ def originals(photos):
 
 
 @pytest.mark.parametrize("alteration", ALTERATIONS)
-def test_altered_copies_find_their_originals(originals, alteration):
-    altered = fingerprints(map(ALTERATIONS[alteration], originals))
-    assert copies_among(altered, fingerprints(originals[:5])).tolist() == [0, 1, 2, 3, 4, -1, -1]
+def test_altered_copies_find_their_originals(originals, alteration, matcher):
+    altered = rows_of(map(ALTERATIONS[alteration], originals), matcher)
+    assert copies_among(altered, rows_of(originals[:5], matcher), matcher).tolist() == [0, 1, 2, 3, 4, -1, -1]
 
 
 @pytest.mark.parametrize("leaf", [8192, 64])
-def test_many_copies_of_one_picture_make_one_group(originals, monkeypatch, leaf):
+def test_many_copies_of_one_picture_make_one_group(originals, monkeypatch, leaf, matcher):
     monkeypatch.setattr(copy_search, "_LEAF", leaf)
     images = [alter(image) for image in originals for alter in ALTERATIONS.values()]
     order = np.random.default_rng(0).permutation(len(images))
-    groups = copy_groups(fingerprints(images)[order])
+    groups = copy_groups(rows_of(images, matcher)[order], matcher)
     sources = order // len(ALTERATIONS)
     assert np.array_equal(groups[:, None] == groups, sources[:, None] == sources)
 
@@ -78,7 +87,7 @@ def square(colour, margin):
     return noisy(image, 3, sum(colour))
 
 
-def test_lookalikes_stay_apart(originals):
+def test_lookalikes_stay_apart(originals, matcher):
     rng = np.random.default_rng(0)
     scene = originals[5]
     moved = [scene.copy() for _ in range(5)]
@@ -94,13 +103,13 @@ def test_lookalikes_stay_apart(originals):
         [stripes, stripes.transpose(Image.Transpose.TRANSPOSE)],
         [Image.new("L", (9, 9), level) for level in (0, 0, 80, 255)],
     ):
-        found = fingerprints(images)
-        assert len(set(copy_groups(found))) == len(images)
-        assert (copies_among(found[:1], found[1:]) == -1).all()
+        found = rows_of(images, matcher)
+        assert len(set(copy_groups(found, matcher))) == len(images)
+        assert (copies_among(found[:1], found[1:], matcher) == -1).all()
 
 
-def test_missing_fingerprints_match_nothing():
-    missing = np.zeros((3, FINGERPRINT_BYTES), np.uint8)
-    assert copy_groups(missing).tolist() == [0, 1, 2]
-    assert copies_among(missing, missing).tolist() == [-1, -1, -1]
-    assert copies_among(missing, missing[:0]).tolist() == [-1, -1, -1]
+def test_missing_images_match_nothing(originals, matcher):
+    missing = 0 * rows_of(originals[:3], matcher)
+    assert copy_groups(missing, matcher).tolist() == [0, 1, 2]
+    assert copies_among(missing, missing, matcher).tolist() == [-1, -1, -1]
+    assert copies_among(missing, missing[:0], matcher).tolist() == [-1, -1, -1]
