@@ -35,7 +35,9 @@ def command_line(context: click.Context) -> str:
 @click.option("--suspects", metavar="FILE", help="Labels that look wrong: `id label suggestion probability`.")
 @click.option("--format", "form", type=click.Choice(list(FORMATS)), help="[default: by -o's extension, else html]")
 @click.option("--title", default=Study.title, help="The page's heading.")
-@click.option("--data", default="", metavar="TEXT", help="What the data are.  [default: the images' folder]")
+@click.option(
+    "--data", default="", show_default=False, metavar="TEXT", help="What the data are.  [default: the images' folder]"
+)
 @baseline_option
 @pool_option
 @options.output

@@ -22,6 +22,7 @@ from mklseg.support.hashes import row_hashes
 
 FINISHED = "/"  # in the signature of a finished kernel, what follows it tells the form and the rows that fitted it
 _REMEDY = "use the kernels or features that it was trained on, or ones made in the same way"
+_TRANSPOSE = "transpose it, so that the new rows are its rows"
 
 
 @dataclass(frozen=True)
@@ -101,21 +102,29 @@ def _unnamed_columns(values: np.ndarray, name: str, lineage: Lineage) -> np.ndar
     return None
 
 
+def _is_transposed(source: Source, lineage: Lineage) -> bool:
+    """Whether the ids of its rows are the training rows', and do not merely count from 0 or 1."""
+    counts = row_numbers(len(source.ids) + 1)
+    return source.ids not in (counts[:-1], counts[1:]) and bool((find(lineage.ids, source.ids) >= 0).all())
+
+
 def _foreign_columns(source: Source, name: str, lineage: Lineage, is_whole: bool) -> np.ndarray:
     """The training rows' columns in someone else's matrix, whose columns are its own rows if it `is_whole`."""
     values = source.channels[name].values
-    columns: np.ndarray | None
-    if is_whole or source.columns is not None:
-        columns = find(lineage.ids, source.columns or source.ids)
-    else:
-        columns = _unnamed_columns(values, name, lineage)
-    if columns is not None and (columns >= 0).all():
+    are_named = is_whole or source.columns is not None
+    columns = find(lineage.ids, source.columns or source.ids) if are_named else _unnamed_columns(values, name, lineage)
+    are_found = columns is not None and bool((columns >= 0).all())
+    # Unnamed columns may be those of the training rows alone, beside a row for every row.
+    could_be_right = are_found and (are_named or len(values) > values.shape[1])
+    if not could_be_right and _is_transposed(source, lineage):
+        raise DataError(f"{source.name}: its rows have the ids of the training rows; {_TRANSPOSE}")
+    if columns is not None and are_found:
         return columns
     absent = lineage.ids[0 if columns is None else int(columns.argmin())]
     count = len(lineage.ids)
     remedy = f"give the square matrix of all rows, or one with a column for each of the {count} training rows"
     if len(values) == count != values.shape[1]:
-        remedy = "transpose it, so that the new rows are its rows"
+        remedy = _TRANSPOSE
     height, width = values.shape
     raise DataError(f"{source.name}: is {height}×{width} and has no column for training row {absent!r}; {remedy}")
 

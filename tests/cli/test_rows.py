@@ -162,3 +162,17 @@ def test_several_labels_get_a_list_and_a_score_a_class(run, blobs):
     classes, scores = predicted.by_class("score")
     assert classes == ["left", "right"] and np.mean((scores > 0) == flags[60:]) > 0.85
     assert list(predicted.label_sets().values()) == [list(np.array(classes)[row > 0]) for row in scores]
+
+
+def test_ids_tell_a_transposed_square_matrix(run, blobs):
+    x, _ = blobs
+    ids = np.array([f"r{row}" for row in range(60)])
+    run.write("half.tsv", "id label", [(name, row % 3) for row, name in enumerate(ids[:30])])
+    np.savez("train.npz", k=x[:30] @ x[:30].T, ids=ids[:30])
+    run(f"train-mkl train.npz --labels half.tsv {FIXED} -o m.npz")
+    block = x[30:60] @ x[:30].T
+    np.savez("test.npz", k=block, ids=ids[30:])
+    assert run.table("classify test.npz --model m.npz")["id"] == ids[30:].tolist()
+    for names in ({"ids": ids[:30]}, {"ids": ids[:30], "columns": ids[30:]}):
+        np.savez("test.npz", k=block.T, **names)
+        assert "transpose it" in run("classify test.npz --model m.npz", code=1)

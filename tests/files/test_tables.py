@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from mklseg.files.sources import read_source
-from mklseg.files.tables.labels import read_labels, read_list
+from mklseg.files.tables.labels import ids_for, read_labels, read_list
 from mklseg.files.tables.tags import likely_list
 from mklseg.files.text import format_table
 from mklseg.rows.groups import Grouping
@@ -239,3 +239,24 @@ def test_classes_may_differ_only_in_case(run, saved):
     name = saved("id,label,probability:A,probability:a\n1,A,0.9,0.1\n2,a,0.2,0.8\n")
     assert read_labels(name).by_class("probability")[0] == ["A", "a"]
     assert "100.00%" in run("evaluate classes", name, "--truth", name)
+
+
+@pytest.mark.parametrize(
+    "ids",
+    [
+        ["Smith, J.jpg", "Jones, A.jpg"],
+        ["3,12.png", "4,12.png", "5.png"],
+        ["a; b.png", "c; d.png"],
+        ["plate a, well b, c.tif", "plate a, well c, c.tif"],
+    ],
+)
+def test_file_names_keep_their_commas(saved, ids):
+    name = saved("\n".join(ids))
+    assert read_list(name).ids == ids_for(name, "x.npy", len(ids), numbered=True) == ids
+
+
+def test_other_names_with_commas_need_a_header(saved):
+    with pytest.raises(DataError, match="add the header `id`"):
+        ids_for(saved("Smith, J\nJones, A\n"), "x.npy", 2, numbered=True)
+    assert ids_for(saved("id\nSmith, J\nJones, A\n"), "x.npy", 2, numbered=True) == ["Smith, J", "Jones, A"]
+    assert ids_for(saved("a.png,cat\nb.png,dog\n"), "x.npy", 2, numbered=True) == ["a.png", "b.png"]

@@ -11,7 +11,7 @@ import numpy as np
 from mklseg.files.masks.classes import BLACK_AND_WHITE, MOST_CLASSES, Classes, Entry, is_background_name
 from mklseg.files.masks.colours import BLACK, GREY_STEP, WHITE, colour_index, colour_name
 from mklseg.files.masks.mask import Kind, Legend, Value
-from mklseg.support.errors import DataError
+from mklseg.support.errors import DataError, some
 from mklseg.support.lazy import cached_property
 
 NO_CLASS = -1
@@ -54,13 +54,22 @@ class Survey:
         return single and all(map(_is_plain_object, self.foreground))
 
     @property
+    def white_may_be_void(self) -> bool:
+        """Whether 255 would stand beside other grey levels, and so be neither the white of an object nor a colour."""
+        has_greys = any(value.number not in (0, 255) for value in self.values.get(Kind.GREY, ()) if not value.void)
+        return has_greys and Kind.COLOUR not in self.values and not self.is_black_and_white
+
+    @cached_property
+    def shades(self) -> list[int]:
+        """The grey levels, if they run evenly up to white, which may then be the last class or void. Otherwise none."""
+        values = self.values.get(Kind.GREY, ())
+        levels = sorted(value.number for value in values if value.number is not None and not value.void)
+        return levels if self.white_may_be_void and _are_shades(levels) else []
+
+    @property
     def white_is_void(self) -> bool:
-        """Whether 255 stands beside class numbers, and is neither the white of an object nor one of several shades."""
-        if self.is_black_and_white or Kind.COLOUR in self.values or Kind.GREY not in self.values:
-            return False
-        return not _are_shades(
-            value.number for value in self.values.get(Kind.GREY, ()) if value.number and not value.void
-        )
+        """Whether 255 would stand beside class numbers, rather than be one of several shades."""
+        return self.white_may_be_void and not self.shades
 
     @property
     def has_void_everywhere(self) -> bool:
@@ -111,7 +120,7 @@ def _of_kind(kind: Kind, survey: Survey, classes: Classes) -> Meanings:
     by_colour = _by("colour", values, greys | _lookup(classes, "colour"))
     by_number = _by("number", values, numbers)
     if kind is Kind.GREY:
-        void = {Value.grey(255): NO_CLASS} if survey.white_is_void else {}
+        void = {Value.grey(255): NO_CLASS} if survey.white_may_be_void else {}
         readings = [by_colour, by_number] if Kind.COLOUR in survey.values else [by_number, by_colour]
         return void | max(readings, key=len)
     agree = all(by_number.get(value, number) == number for value, number in by_colour.items())
@@ -193,12 +202,22 @@ def _with_leftovers(entries: list[Entry], survey: Survey) -> list[Entry]:
     return entries
 
 
+def _ask_about_white(shades: Sequence[int]) -> DataError:
+    return DataError(
+        f"its masks have the greys {some(map(str, shades), 6)}, so 255 may be a class or void; "
+        "give --classes a file with a name a line, from dark to light: "
+        f"{len(shades)} names if white is a class, or {len(shades) - 1} if it is void"
+    )
+
+
 def classes_shown(survey: Survey, scribbles: bool = False) -> Classes:
     """The classes that the masks show. Among `scribbles`, the background is no class, but unlabelled."""
     if Kind.NAMED in survey.values:
         entries = _named_entries(survey)
     elif survey.is_black_and_white and not scribbles:
         return BLACK_AND_WHITE
+    elif survey.shades and not scribbles:
+        raise _ask_about_white(survey.shades)
     elif survey.values.keys() == {Kind.GREY}:
         entries = _grey_entries(survey)
     else:
@@ -211,14 +230,23 @@ def classes_shown(survey: Survey, scribbles: bool = False) -> Classes:
     return classes
 
 
+def _of_shades(names: Sequence[str], shades: Sequence[int]) -> Classes:
+    """The classes with these names, from dark to light. White is void if no name is left for it."""
+    entries = [Entry(name, GREY_STEP * shades[number], number) for number, name in enumerate(names)]
+    void = [Entry("void", WHITE, 255, ignored=True)] if len(names) < len(shades) else []
+    return Classes((*entries, *void))
+
+
 def classes_listed(survey: Survey, listed: Classes, scribbles: bool = False) -> Classes:
     """The classes of a list, as these masks use them. A list that leaves out the background counts from 1."""
     numbers = {value.number for value in survey.foreground}
-    only_names = listed == Classes.of_names(listed.names) and not is_background_name(listed.names[0])
+    only_names = listed == Classes.of_names(listed.names)
+    if only_names and not scribbles and len(survey.shades) - len(listed.names) in (0, 1):
+        return _of_shades(listed.names, survey.shades)
     lacks_background = len(listed.names) in numbers and len(listed.names) + 1 not in numbers
     if Kind.NAMED in survey.values:
         lacks_background = listed.names[0] in {value.name for value in survey.foreground}
-    if only_names and lacks_background:
+    if only_names and lacks_background and not is_background_name(listed.names[0]):
         has_zero = any(value.is_background for own in survey.values.values() for value in own)
         entries = Classes.of_names(["background", *listed.names]).entries
         listed = Classes(entries if has_zero else entries[1:])

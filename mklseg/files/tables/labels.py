@@ -33,7 +33,8 @@ class Labels:
     """Columns of text by lower-case name. Without an `id` column, rows stand for rows 0, 1, 2… of something else.
 
     `lines` are the rows' lines in the file. A `plain` file has one column and no header: it gives labels where labels
-    are wanted, and ids where ids are. `grouping` says how the column `group` was made.
+    are wanted, and ids where ids are. `grouping` says how the column `group` was made. `cut_at` is the mark at
+    which lines without a header were cut into ids and labels, if it could also be part of an id.
     """
 
     name: str
@@ -42,6 +43,7 @@ class Labels:
     provenance: tuple[str, ...] = ()
     plain: bool = False
     grouping: Grouping = USUAL
+    cut_at: str = ""
 
     @classmethod
     def of(cls, name: str, ids: Sequence[str], **columns: list[str]) -> "Labels":
@@ -218,7 +220,8 @@ def _of_table(table: Table, name: str) -> Labels:
     columns = label_columns(table, find_roles(table))
     if plain:
         columns = {"label": list(table.columns[table.headings.index("label")])}
-    return Labels(name, columns, table.lines, table.provenance, plain)
+    is_sure = table.has_header or plain or table.separator == "\t" or all(map(headings.is_file_name, columns["id"]))
+    return Labels(name, columns, table.lines, table.provenance, plain, cut_at="" if is_sure else table.separator)
 
 
 def libsvm_labels(content: str, name: str) -> Labels:
@@ -282,6 +285,11 @@ def ids_for(name: str, source: str, count: int, numbered: bool) -> list[str]:
     labels = read_labels(name)
     if labels.positional and not labels.plain:
         raise DataError(f"{labels.name}: has no `id` column; give one id a line")
+    if labels.cut_at:
+        raise DataError(
+            f"{labels.name}: {labels.cut_at!r} may be part of its ids, or end them; "
+            f"add the header `id` for whole lines, or `id{labels.cut_at}label`"
+        )
     if len(labels) != count:
         raise DataError(f"{labels.name}: has {len(labels)} ids, but {source} has {count} rows; give one for each")
     if labels.plain:

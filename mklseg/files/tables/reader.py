@@ -115,12 +115,23 @@ def _blanks_separate(rows: list[list[str]]) -> bool:
     return ends_in_numbers and len({cells[0] for cells in rows}) == len(rows)
 
 
+def _are_cut_names(rows: list[list[str]]) -> bool:
+    """Whether these cells are pieces of file names that hold the separator, such as `Smith, John.jpg`."""
+    for *pieces, last in rows:
+        is_data = len(pieces) > 1 and any(number(piece) is not None for piece in pieces)
+        if is_data or not is_file_name(last) or any(is_file_name(piece.strip()) for piece in pieces):
+            return False
+    return True
+
+
 def _likeliest_separator(sample: list[str]) -> str:
     """The separator that gives most lines the same number of cells. Earlier ones win near-ties."""
     best = "\t"
     most = 0
     for separator in _SEPARATORS:
         rows = [cells for line in sample if any(cells := split_line(line, separator))]
+        if separator != "\t" and _are_cut_names(rows):
+            continue
         for width, count in Counter(map(len, rows)).most_common(1):
             is_better = width > 1 and count > max(1.25 * most, len(rows) / 2)
             if is_better and (separator != " " or _blanks_separate(rows)):

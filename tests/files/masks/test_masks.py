@@ -116,8 +116,28 @@ def test_255_is_void_beside_any_numbers(numbers):
     assert np.array_equal(class_map(written, Classes.from_json(classes.to_json())), expected)
 
 
-def test_white_is_a_class_among_shades_and_void_beside_ones():
-    assert np.array_equal(class_map(saved("a", np.uint8([0, 128, 255])[THIRDS])), THIRDS)
+@pytest.mark.parametrize(
+    ("listed", "white"),
+    [
+        ("cup\ndisc\nrest\n", 2),
+        ("cup\ndisc\n", -1),
+        ("label,value\ncup,0\ndisc,128\n", -1),
+        ("label,value\ncup,0\ndisc,128\nrest,255\n", 2),
+        ("label,r,g,b\ncup,0,0,0\ndisc,128,128,128\nrest,255,255,255\n", 2),
+    ],
+)
+def test_a_list_must_say_whether_white_is_void_among_shades(listed, white):
+    masks = saved("a", np.uint8([0, 128, 255])[THIRDS])
+    with pytest.raises(DataError, match="3 names if white is a class, or 2"):
+        masks.classes()
+    Path("classes.txt").write_text(listed)
+    classes = masks.classes("classes.txt")
+    expected = np.array([0, 1, white])[THIRDS]
+    assert np.array_equal(class_map(masks, classes), expected)
+    assert np.array_equal(class_map(saved("b", classes.picture(expected)), classes), expected)
+
+
+def test_white_is_void_beside_ones():
     masks = saved("b", np.uint8([0, 1, 255])[THIRDS])
     assert np.array_equal(class_map(masks), np.array([0, 1, -1])[THIRDS])
     assert np.array_equal(masks.objects("0.jpg"), THIRDS == 1)
