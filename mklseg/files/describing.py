@@ -23,7 +23,7 @@ from mklseg.files.images.sets import ImageSet
 from mklseg.files.photographs import generic_views
 from mklseg.kernels.channels import Features
 from mklseg.kernels.forms import Form
-from mklseg.rows.copies import fingerprint
+from mklseg.rows.fingerprints import fingerprint
 from mklseg.support import settings
 from mklseg.support.errors import DataError
 from mklseg.support.hashes import digest

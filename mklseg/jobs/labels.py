@@ -14,12 +14,11 @@ from mklseg.files.tables.label_columns import label_columns, with_label_headings
 from mklseg.files.tables.labels import Labels, ids_for, labels_from, labels_of_images, libsvm_labels, read_list
 from mklseg.files.tables.reader import Table, parse_table
 from mklseg.files.tables.roles import DETECT, Layout, Roles, find_roles
+from mklseg.learning.selection.splits import merge_groups
 from mklseg.rows.groups import NO_COLUMN, USUAL, Grouping, copies_group, linked_groups
-from mklseg.rows.seen import Contents
 from mklseg.support.errors import DataError, OptionError, about, some
 from mklseg.support.hashes import digest
 from mklseg.support.messages import note
-from mklseg.support.threads import each
 
 _KEPT = ("id", "label", "value", "part", "group")  # of a table's columns, unless it holds boxes
 
@@ -36,7 +35,9 @@ def _chosen_images(folder: str, only: str | None = None) -> dict[str, Path]:
 
 def with_copies(labels: Labels, folder: str) -> Labels:
     """The labels, with each set of copies among their images in one group. They lie in `folder`."""
-    from mklseg.files.images.sets import fingerprints_of
+    from mklseg.files.images.sets import thumbnails_of
+    from mklseg.rows.copies import copy_groups
+    from mklseg.rows.copy_check import BY_THUMBNAILS
 
     if labels.grouping.column == NO_COLUMN:
         return labels
@@ -44,8 +45,8 @@ def with_copies(labels: Labels, folder: str) -> Labels:
     offered = list(images)
     row_ids = [offered[place] for place in labels.find_in(offered, folder)]
     paths = {name: images[name] for name in row_ids}
-    hashes = each(lambda path: digest(path.read_bytes()), paths.values())
-    numbers = Contents(list(paths), [hashes], fingerprints_of(paths)).copy_groups()
+    hashes = [digest(path.read_bytes()) for path in paths.values()]
+    numbers = merge_groups(hashes, copy_groups(thumbnails_of(paths), BY_THUMBNAILS).tolist())
     _, firsts, sizes = np.unique(numbers, return_index=True, return_counts=True)
     if len(sizes) == len(paths):
         return labels

@@ -10,8 +10,6 @@ import numpy as np
 
 from mklseg.learning.selection.splits import codes, merge_groups
 from mklseg.rows.copy_search import Matcher, Pairs, likely_pairs, shows_usual_scene
-from mklseg.rows.fingerprints import FINGERPRINT_BYTES, fingerprint  # noqa: F401
-from mklseg.rows.thumbnails import SOURCE_SIDE as FINGERPRINT_SIDE  # noqa: F401
 from mklseg.support.threads import each
 
 _BATCH = 256  # images, or pairs

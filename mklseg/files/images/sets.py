@@ -19,7 +19,8 @@ from mklseg.files.images.rendering import AUTOMATIC, PHOTOGRAPHS, Rendering
 from mklseg.files.images.survey import Member, checked_size, evenly_spaced, member_for, with_ranges, with_views
 from mklseg.files.shards import WHOLE, Shard
 from mklseg.files.tables.labels import Labels, read_list
-from mklseg.rows.copies import FINGERPRINT_BYTES, FINGERPRINT_SIDE, fingerprint
+from mklseg.rows.fingerprints import fingerprint
+from mklseg.rows.thumbnails import SOURCE_SIDE, THUMBNAIL_BYTES, thumbnail
 from mklseg.support.errors import DataError, about, some
 from mklseg.support.hashes import digest
 from mklseg.support.messages import note
@@ -73,7 +74,7 @@ class ImageSet:
 
     def fingerprints(self) -> np.ndarray:
         """Each image's fingerprint for `rows.copies`: (images, FINGERPRINT_BYTES)."""
-        return np.array(each(lambda name: fingerprint(*self.views(name, FINGERPRINT_SIDE)), self.ids))
+        return np.array(each(lambda name: fingerprint(*self.views(name, SOURCE_SIDE)), self.ids))
 
     def contents(self) -> "Contents":
         """What tells these images from all others. Each is decoded for its fingerprint."""
@@ -230,8 +231,8 @@ def images_in_memory(
     return image_set if boxes is None else _with_crops(image_set, _crops_in_memory(ids, boxes))
 
 
-def fingerprints_of(paths: Mapping[str, Path]) -> np.ndarray:
-    """The fingerprints of files that have not been checked: (files, FINGERPRINT_BYTES), zeros for the unreadable."""
+def thumbnails_of(paths: Mapping[str, Path]) -> np.ndarray:
+    """The thumbnails of files that have not been checked: (files, THUMBNAIL_BYTES), zeros for the unreadable."""
     members = _members(paths, paths, {})
     try:
         rendering = with_ranges(with_views(AUTOMATIC, members, every_band=True), members) if members else PHOTOGRAPHS
@@ -240,8 +241,8 @@ def fingerprints_of(paths: Mapping[str, Path]) -> np.ndarray:
 
     def take(path: Path) -> np.ndarray:
         try:
-            return fingerprint(*as_views(path, rendering, rendering.views, FINGERPRINT_SIDE))
+            return thumbnail(*as_views(path, rendering, rendering.views, SOURCE_SIDE))
         except DataError:
-            return np.zeros(FINGERPRINT_BYTES, np.uint8)
+            return np.zeros(THUMBNAIL_BYTES, np.uint8)
 
     return np.array(each(take, paths.values()))
