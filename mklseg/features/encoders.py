@@ -5,7 +5,7 @@ that suits its vectors, and `dtype` the precision that they are stored in.
 """
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache
 from typing import ClassVar
 
 import numpy as np
@@ -17,6 +17,7 @@ from mklseg.features.pooling import pool_residuals, pool_weights, reconstruction
 from mklseg.features.pyramid import Cells, pyramid_cells, pyramid_mirror
 from mklseg.features.vocabulary import Codes, Design, Vocabulary
 from mklseg.support.errors import OptionError
+from mklseg.support.lazy import cached_property
 from mklseg.support.stored import stored
 
 
@@ -27,7 +28,18 @@ def signed_root(values: np.ndarray) -> np.ndarray:
 
 def _softmax(codes: Codes, sharpness: float = 1) -> Codes:
     exponents = sharpness * (codes.scores - codes.scores[:, :1])
-    return Codes(codes.words, normalised(np.exp(np.maximum(exponents, -30)), 1))
+    weights = np.exp(np.maximum(exponents, -30))
+    return Codes(codes.words, weights / weights.sum(1, keepdims=True))
+
+
+def _by_rank(values: np.ndarray) -> np.ndarray:
+    """One of the arrays of `Codes`, as the compiled loops take it."""
+    return np.ascontiguousarray(values.T)
+
+
+@cache
+def _without_pyramid(encoder: "Words") -> "Words":
+    return replace(encoder, grids=(1,), balance=0.0)
 
 
 @dataclass(frozen=True)
@@ -46,7 +58,7 @@ class LocalFeatures:
 
     def codes(self, encoder: "Words") -> Codes:
         """The encoder's codes, which do not depend on its pyramid."""
-        key = replace(encoder, grids=(1,), balance=0.0)
+        key = _without_pyramid(encoder)
         if key not in self._codes:
             self._codes[key] = encoder.codes(self.projected, self.vocabulary)
         return self._codes[key]
@@ -91,7 +103,7 @@ class Words:
 
     def _pooled(self, codes: Codes, cells: Cells, maximum: bool = False) -> np.ndarray:
         out = np.zeros((cells.count, self.words), np.float32)
-        pool_weights(codes.words, codes.scores, cells.index, cells.share, maximum, out)
+        pool_weights(_by_rank(codes.words), _by_rank(codes.scores), cells.index, cells.share, maximum, out)
         return out.ravel()
 
     def sums(self, projected: np.ndarray, codes: Codes, cells: Cells, vocabulary: Vocabulary) -> np.ndarray:
@@ -134,7 +146,8 @@ class Llc(Words):
     def codes(self, projected: np.ndarray, vocabulary: Vocabulary) -> Codes:
         """The weights that best rebuild each descriptor from its nearest words."""
         words = vocabulary.codes(projected, self.neighbours).words
-        weights = reconstruction_weights(projected, words, vocabulary.centres, vocabulary.word_distances, self.ridge)
+        distances = vocabulary.word_distances
+        weights = reconstruction_weights(projected, _by_rank(words), vocabulary.centres, distances, self.ridge)
         return Codes(words, weights)
 
     def pool(self, projected: np.ndarray, codes: Codes, cells: Cells, vocabulary: Vocabulary) -> np.ndarray:
@@ -159,15 +172,15 @@ class Vlad(Words):
 
     def sums(self, projected: np.ndarray, codes: Codes, cells: Cells, vocabulary: Vocabulary) -> np.ndarray:
         """Residuals, (cells, words, dimensions); for a mixture, the second order follows on the last axis."""
-        centres = vocabulary.centres
-        if vocabulary.deviations is None:
-            scales = np.ones_like(centres)
-            width = projected.shape[1]
-        else:
-            scales = 1 / vocabulary.deviations
-            width = 2 * projected.shape[1]
-        out = np.zeros((cells.count, self.words, width), np.float32)
-        pool_residuals(projected, codes.words, codes.scores, cells.index, cells.share, centres, scales, out)
+        dimensions = projected.shape[1]
+        orders = 1 if vocabulary.deviations is None else 2
+        out = np.zeros((cells.count, self.words, orders * dimensions), np.float32)
+        term = np.empty(2 * dimensions, np.float32)
+        words = _by_rank(codes.words)
+        weights = _by_rank(codes.scores)
+        pool_residuals(
+            projected, words, weights, cells.index, cells.share, vocabulary.centres, vocabulary.scales, term, out
+        )
         return out
 
     def pool(self, projected: np.ndarray, codes: Codes, cells: Cells, vocabulary: Vocabulary) -> np.ndarray:
@@ -204,10 +217,15 @@ class Fisher(Vlad):
 
     def pool(self, projected: np.ndarray, codes: Codes, cells: Cells, vocabulary: Vocabulary) -> np.ndarray:
         """A vector of unit length: (cells·words·2·dimensions,)."""
-        sums = signed_root(self.sums(projected, codes, cells, vocabulary))
-        squares = np.einsum("ijk,ijk->ij", sums, sums)
-        sums *= (squares[..., None] + np.float32(1e-9)) ** (-self.damping / 2)
-        return normalised(sums.reshape(cells.count, -1)).ravel() / np.float32(cells.count**0.5)
+        sums = self.sums(projected, codes, cells, vocabulary)
+        sizes = np.abs(sums)
+        squares = np.einsum("ijk->ij", sizes)  # of each word's length, once rooted
+        factors = (squares + np.float32(1e-9)) ** (-self.damping / 2)
+        cell_squares = np.einsum("ij,ij,ij->i", squares, factors, factors)
+        factors /= np.sqrt(cells.count * cell_squares + np.float32(1e-24))[:, None]
+        roots = np.sqrt(sizes, out=sizes)
+        roots *= factors[..., None]
+        return np.copysign(roots, sums, out=roots).ravel()
 
 
 @stored("features.point-set", "points dimensions position")

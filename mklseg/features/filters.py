@@ -1,10 +1,14 @@
 """Separable filters and gradient orientations, computed only where a descriptor reads them."""
 
+import math
+from functools import lru_cache
+
 import numpy as np
 
-from mklseg.support.compiled import vectorised
+from mklseg.support.compiled import subroutine, vectorised
 
 
+@lru_cache(maxsize=256)
 def gaussian(sigma: float) -> np.ndarray:
     """Taps that sum to 1, out to three deviations."""
     reach = int(3 * sigma + 0.5)
@@ -12,137 +16,136 @@ def gaussian(sigma: float) -> np.ndarray:
     return (taps / taps.sum()).astype(np.float32)
 
 
+@lru_cache(maxsize=256)
 def triangle(size: int) -> np.ndarray:
     """Taps that sum to 1 and share each pixel linearly between cells `size` apart."""
     return ((size - np.abs(np.arange(1 - size, size))) / size**2).astype(np.float32)
 
 
-@vectorised
-def _weigh_rows(source: np.ndarray, centre: int, taps: np.ndarray, out: np.ndarray) -> None:
-    """A weighted sum of the rows around `centre`. The taps are symmetric, and the border repeats."""
+@subroutine
+def _weigh_lines(source: np.ndarray, stride: int, centre: int, last: int, taps: np.ndarray, out: np.ndarray) -> None:
+    """A weighted sum of the lines around `centre`, which start `stride` apart in the flat `source`.
+
+    The taps are symmetric. Lines 0 and `last` repeat outwards.
+    """
     reach = len(taps) // 2
-    last = len(source) - 1
-    middle = source[min(max(centre, 0), last)]
-    weight = taps[reach]
     for i in range(len(out)):
-        out[i] = weight * middle[i]
-    for t in range(1, reach + 1, 2):  # two taps at a time halve the passes over `out`
-        near = taps[reach + t]
+        out[i] = 0
+    for t in range(0, reach + 1, 2):  # two taps at a time halve the passes over `out`
+        near = taps[reach + t] if t else taps[reach] * np.float32(0.5)  # the middle line is read twice
         far = taps[reach + t + 1] if t < reach else np.float32(0)
-        near_above = source[min(max(centre - t, 0), last)]
-        near_below = source[min(max(centre + t, 0), last)]
-        far_above = source[min(max(centre - t - 1, 0), last)]
-        far_below = source[min(max(centre + t + 1, 0), last)]
+        near_before = source[stride * min(max(centre - t, 0), last) :]
+        near_after = source[stride * min(max(centre + t, 0), last) :]
+        far_before = source[stride * min(max(centre - t - 1, 0), last) :]
+        far_after = source[stride * min(max(centre + t + 1, 0), last) :]
         for i in range(len(out)):
-            out[i] += near * (near_above[i] + near_below[i]) + far * (far_above[i] + far_below[i])
+            out[i] += near * (near_before[i] + near_after[i]) + far * (far_before[i] + far_after[i])
 
 
 @vectorised
-def _pool_and_turn(planes: np.ndarray, rows: np.ndarray, taps: np.ndarray) -> np.ndarray:
-    """Filter down the first axis at `rows`, and swap the first two axes."""
-    height, width, depth = planes.shape
-    source = planes.reshape(height, width * depth)
-    out = np.empty((width, len(rows), depth), np.float32)
-    line = np.empty(width * depth, np.float32)
+def _filter_rows(
+    source: np.ndarray,
+    width: int,
+    depth: int,
+    rows: np.ndarray,
+    left: int,
+    taps: np.ndarray,
+    line: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Filter the flattened planes down and then across, at `rows` and at the columns from `left` on.
+
+    `line` is room for one row of pixels, with an equal margin at both ends.
+    """
+    stride = width * depth
+    margin = (len(line) - stride) // 2
+    first = margin // depth + left
     for r in range(len(rows)):
-        _weigh_rows(source, rows[r], taps, line)
-        if depth == 8:  # SIFT's case: a fixed length unrolls
-            for x in range(width):
-                for k in range(8):
-                    out[x, r, k] = line[8 * x + k]
-        else:
-            for x in range(width):
-                for k in range(depth):
-                    out[x, r, k] = line[depth * x + k]
-    return out
+        _weigh_lines(source, stride, rows[r], len(source) // stride - 1, taps, line[margin : margin + stride])
+        for i in range(margin):
+            line[margin - 1 - i] = line[margin - 1 - i + depth]
+            line[margin + stride + i] = line[margin + stride + i - depth]
+        _weigh_lines(line, depth, first, first + len(taps) // 2, taps, out[r])
+
+
+def _filtered(planes: np.ndarray, rows: np.ndarray, left: int, right: int, taps: np.ndarray) -> np.ndarray:
+    """The filtered planes at `rows`, and at every column from `left` up to `right`. The border repeats."""
+    _, width, depth = planes.shape
+    margin = len(taps) // 2 + 1 + max(-left, right - width, 0)
+    line = np.empty((width + 2 * margin) * depth, np.float32)
+    out = np.empty((len(rows), (right - left) * depth), np.float32)
+    source = np.asarray(planes, np.float32).ravel()
+    _filter_rows(source, width, depth, np.ascontiguousarray(rows, np.int64), left, taps, line, out)
+    return out.reshape(len(rows), right - left, depth)
 
 
 def pool(planes: np.ndarray, rows: np.ndarray, columns: np.ndarray, taps: np.ndarray) -> np.ndarray:
     """Filter (height, width, depth) planes both ways, and return the values at `rows` × `columns`."""
-    return _pool_and_turn(_pool_and_turn(planes, rows, taps), columns, taps)
-
-
-@vectorised
-def _blur(image: np.ndarray, taps: np.ndarray) -> np.ndarray:
-    height, width = image.shape
-    reach = len(taps) // 2
-    out = np.zeros((height, width), np.float32)
-    line = np.empty(width + 2 * reach, np.float32)
-    for y in range(height):
-        _weigh_rows(image, y, taps, line[reach : reach + width])
-        for t in range(reach):
-            line[t] = line[reach]
-            line[reach + width + t] = line[reach + width - 1]
-        target = out[y]
-        for t in range(len(taps)):
-            shifted = line[t:]
-            weight = taps[t]
-            for x in range(width):
-                target[x] += weight * shifted[x]
-    return out
+    if not len(columns):
+        return np.empty((len(rows), 0, planes.shape[2]), np.float32)
+    left = int(columns.min())
+    return _filtered(planes, rows, left, int(columns.max()) + 1, taps).take(columns - left, axis=1)
 
 
 def blur(image: np.ndarray, sigma: float) -> np.ndarray:
-    """Gaussian blur of a float32 (height, width) image."""
-    return _blur(image, gaussian(sigma))
+    """Gaussian blur of an image, (height, width) or (height, width, depth), in single precision."""
+    height, width = image.shape[:2]
+    planes = image.reshape(height, width, -1)
+    return _filtered(planes, np.arange(height), 0, width, gaussian(sigma)).reshape(image.shape)
 
 
 @vectorised
-def _turns(dy: np.float32, dx: np.float32) -> np.float32:
-    """atan2 in turns, in [0, 1], within 3e-4: a polynomial, so that loops over it vectorise."""
-    across = abs(dx)
-    down = abs(dy)
-    ratio = min(across, down) / (max(across, down) + np.float32(1e-20))
-    turn = ratio * (np.float32(0.125) + (np.float32(1) - ratio) * (np.float32(0.03895) + np.float32(0.01055) * ratio))
-    turn = np.float32(0.25) - turn if down > across else turn
-    turn = np.float32(0.5) - turn if dx < 0 else turn
-    return np.float32(1) - turn if dy < 0 else turn
+def _orient(image: np.ndarray, bins: int, folds: int, shares: np.ndarray, lower: np.ndarray, out: np.ndarray) -> None:
+    """`out` is (height, width·bins). `shares`, (3, width), and `lower`, (width,), are room for one row's work."""
+    height, width = image.shape
+    across = shares[0]
+    lower_shares = shares[1]
+    upper_shares = shares[2]
+    count = np.int32(bins)
+    bins_a_turn = np.float32(bins * folds)
+    one = np.float32(1)
+    for y in range(height):
+        for x in range(width - 2):
+            across[x + 1] = np.float32(0.5) * (image[y, x + 2] - image[y, x])
+        across[0] = image[y, 1] - image[y, 0]
+        across[width - 1] = image[y, width - 1] - image[y, width - 2]
+
+        above = max(y - 1, 0)
+        below = min(y + 1, height - 1)
+        half = one / np.float32(max(below - above, 1))
+        for x in range(width):
+            dx = across[x]
+            dy = half * (image[below, x] - image[above, x])
+            # atan2 in turns, within 3e-4: a polynomial, so that the loop vectorises.
+            ratio = min(abs(dx), abs(dy)) / (max(abs(dx), abs(dy)) + np.float32(1e-20))
+            turn = ratio * (np.float32(0.125) + (one - ratio) * (np.float32(0.03895) + np.float32(0.01055) * ratio))
+            turn = np.float32(0.25) - turn if abs(dy) > abs(dx) else turn
+            turn = np.float32(0.5) - turn if dx < 0 else turn
+            turn = one - turn if dy < 0 else turn
+
+            magnitude = math.sqrt(dx * dx + dy * dy)
+            place = turn * bins_a_turn
+            k = np.int32(place)
+            upper_shares[x] = magnitude * (place - np.float32(k))
+            lower_shares[x] = magnitude - upper_shares[x]
+            k = np.int32(k - count) if k >= count else k  # twice, in place of %, which does not vectorise
+            lower[x] = np.int32(k - count) if k >= count else k
+
+        for i in range(width * bins):
+            out[y, i] = 0
+        for x in range(width):
+            upper = 0 if lower[x] + 1 == bins else lower[x] + 1
+            out[y, np.uint64(x * bins + lower[x])] = lower_shares[x]
+            out[y, np.uint64(x * bins + upper)] = upper_shares[x]
 
 
-@vectorised
 def orientation_planes(image: np.ndarray, bins: int, folds: int) -> np.ndarray:
     """Gradient magnitude, shared between its two nearest of `bins` directions: (height, width, bins).
 
     The bins cover 360° when `folds` is 1, and 180° when it is 2.
     """
     height, width = image.shape
-    planes = np.empty((height, width, bins), np.float32)
-    dx = np.empty(width, np.float32)
-    lower_shares = np.empty(width, np.float32)
-    upper_shares = np.empty(width, np.float32)
-    lower_bins = np.empty(width, np.uint32)
-    upper_bins = np.empty(width, np.uint32)
-    count = np.int32(bins)
-    bins_a_turn = np.float32(bins * folds)
-    for y in range(height):
-        row = image[y]
-        ahead = row[2:]
-        inner = dx[1:]
-        for x in range(width - 2):
-            inner[x] = np.float32(0.5) * (ahead[x] - row[x])
-        dx[0] = row[1] - row[0]
-        dx[width - 1] = row[width - 1] - row[width - 2]
-
-        above = image[max(y - 1, 0)]
-        below = image[min(y + 1, height - 1)]
-        half = np.float32(0.5 if 0 < y < height - 1 else 1)
-        for x in range(width):
-            dy = half * (below[x] - above[x])
-            magnitude = np.sqrt(dx[x] * dx[x] + dy * dy)
-            place = _turns(dy, dx[x]) * bins_a_turn
-            k = np.int32(place)
-            upper_shares[x] = magnitude * (place - np.float32(k))
-            lower_shares[x] = magnitude - upper_shares[x]
-            k = np.int32(k - count) if k >= count else k  # twice, in place of %, which does not vectorise
-            k = np.int32(k - count) if k >= count else k
-            lower_bins[x] = k
-            upper_bins[x] = 0 if k + 1 == count else k + 1
-
-        target = planes[y]
-        flat = target.reshape(-1)
-        for i in range(len(flat)):
-            flat[i] = 0
-        for x in range(width):
-            target[x, lower_bins[x]] = lower_shares[x]
-            target[x, upper_bins[x]] = upper_shares[x]
-    return planes
+    out = np.empty((height, width * bins), np.float32)
+    shares = np.empty((3, width), np.float32)
+    _orient(np.ascontiguousarray(image, np.float32), bins, folds, shares, np.empty(width, np.uint32), out)
+    return out.reshape(height, width, bins)

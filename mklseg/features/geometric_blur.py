@@ -1,6 +1,7 @@
 """Geometric blur (Berg, Malik 2001): oriented edges sampled on rings, blurred more the further out they lie."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -10,6 +11,30 @@ from mklseg.features.filters import blur, gaussian, orientation_planes, pool
 from mklseg.features.picture import Picture, Points, centred_grid, grid_positions, normalised
 from mklseg.support.errors import OptionError
 from mklseg.support.stored import stored
+
+
+def _edges(picture: Picture, orientations: int) -> tuple[np.ndarray, np.ndarray]:
+    """Oriented edges at half resolution, (height, width, orientations), and their strength, (height, width)."""
+    oriented = orientation_planes(picture.blurred(1), orientations, 2)
+    height, width = picture.grey.shape
+    planes = pool(oriented, np.arange(0, height, 2), np.arange(0, width, 2), gaussian(0.8))
+    strength = planes.transpose(2, 0, 1).copy().sum(0)  # a sum over the short last axis is slow
+    # Dividing by the local energy makes a faint outline count like a bold one.
+    planes /= (blur(strength, 4) + np.float32(0.01))[..., None]
+    return planes, strength
+
+
+@cache
+def _samples(distances: tuple[float, ...], counts: tuple[int, ...]) -> np.ndarray:
+    """Each sample's ring, and how far down and across it lies: (3, samples)."""
+    samples = []
+    for ring, (distance, count) in enumerate(zip(distances, counts, strict=True)):
+        for angle in 2 * np.pi * np.arange(count) / count:
+            # Rounding twice makes a sample and its mirror image fall on the same side of a half.
+            dy = round(round(distance * np.sin(angle), 6))
+            dx = round(round(distance * np.cos(angle), 6))
+            samples.append((ring, dy, dx))
+    return np.array(samples).T
 
 
 @stored("features.geometric-blur", "radius step rings samples orientations blur_growth least_blur")
@@ -40,31 +65,22 @@ class GeometricBlur:
         samples = mirror.joined(*(mirror.angles(count) for count in self.samples))
         return mirror.nested(samples, mirror.angles(self.orientations, 180))
 
-    def _edges(self, picture: Picture) -> np.ndarray:
-        """Oriented edge energy at half resolution: (height, width, orientations)."""
-        planes = orientation_planes(blur(picture.grey, 1), self.orientations, 2)
-        height, width = picture.grey.shape
-        return pool(planes, np.arange(0, height, 2), np.arange(0, width, 2), gaussian(0.8))
-
     def points(self, picture: Picture) -> Points:
         """Descriptors of unit length, (points, samples·orientations), with the edge strength at each."""
-        planes = self._edges(picture)
-        edges = planes.sum(2)
-        # Dividing by the local energy makes a faint outline count like a bold one.
-        planes /= (blur(edges, 4) + np.float32(0.01))[..., None]
+        planes, edges = picture.shared(_edges, self.orientations)
         rows, columns = (centred_grid(length, 2, max(self.step // 2, 1)) for length in edges.shape)
         reach = self.radius // 2 + 1
-        planes = np.pad(planes, ((reach, reach), (reach, reach), (0, 0)))
-        samples = []
-        for ring, count in zip(self.rings, self.samples, strict=True):
-            distance = ring * self.radius / 2
-            taps = gaussian(self.blur_growth * distance + self.least_blur)
-            blurred = pool(planes, np.arange(len(planes)), np.arange(planes.shape[1]), taps)
-            for angle in 2 * np.pi * np.arange(count) / count:
-                # Rounding twice makes a sample and its mirror image fall on the same side of a half.
-                dy = round(round(distance * np.sin(angle), 6))
-                dx = round(round(distance * np.cos(angle), 6))
-                samples.append(blurred.take(rows + reach + dy, 0).take(columns + reach + dx, 1))
-        values = np.sqrt(np.concatenate(samples, axis=2).reshape(len(rows) * len(columns), -1))
-        strength = np.sqrt(edges[rows][:, columns] * samples[0].sum(2)).ravel()
-        return Points(normalised(values), grid_positions(rows, columns, edges.shape), strength)
+        height, width = edges.shape
+        padded = np.zeros((height + 2 * reach, width + 2 * reach, self.orientations), np.float32)
+        padded[reach:-reach, reach:-reach] = planes
+        distances = [ring * self.radius / 2 for ring in self.rings]
+        blurred = np.array([blur(padded, self.blur_growth * distance + self.least_blur) for distance in distances])
+
+        ring, dy, dx = _samples(tuple(distances), self.samples)
+        offsets = (ring * padded.shape[0] + dy + reach) * padded.shape[1] + dx + reach
+        centres = (rows[:, None] * padded.shape[1] + columns).reshape(-1, 1)
+        roots = np.sqrt(blurred, out=blurred).reshape(-1, self.orientations)
+        values = roots.take(centres + offsets, axis=0)
+        innermost = np.einsum("ij,ij->i", values[:, 0], values[:, 0])
+        strength = np.sqrt(edges.take(rows, 0).take(columns, 1).ravel() * innermost)
+        return Points(normalised(values.reshape(len(values), -1)), grid_positions(rows, columns, edges.shape), strength)

@@ -1,52 +1,56 @@
 """Pyramids of histograms over a whole image: of edge orientations, colours and local binary patterns."""
 
-from collections.abc import Iterable
+import math
 from dataclasses import dataclass
-from functools import cache, reduce
+from functools import cache, lru_cache
 from typing import ClassVar, Literal
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from PIL import Image
 
 from mklseg.features import mirror
 from mklseg.features.constants import constant
-from mklseg.features.filters import blur, orientation_planes
-from mklseg.features.picture import Picture, normalised
+from mklseg.features.filters import orientation_planes
+from mklseg.features.picture import Picture, hsv_planes, normalised
 from mklseg.features.pyramid import axis_shares, pyramid_mirror
-from mklseg.support.compiled import compiled
 from mklseg.support.errors import OptionError
 from mklseg.support.stored import stored
 
 _BLOCKS = 25  # a side; codes are counted in blocks first, and the blocks are then shared among a grid's cells
 _COLOURS = 8 + 12 * 3 * 3
 _PATTERNS = 59
+_BIT_VALUES = 1 << np.arange(8, dtype=np.uint8).reshape(8, 1, 1)
 
 
-def _sum_cells(planes: np.ndarray, grid: int) -> np.ndarray:
-    """Sum (height, width, depth) planes over soft grid cells: (grid, grid, depth)."""
-    height, width, depth = planes.shape
-    rows = axis_shares(height, grid) @ planes.reshape(height, -1)
-    return axis_shares(width, grid) @ rows.reshape(grid, width, depth)
+@lru_cache(maxsize=4096)
+def _level_shares(length: int, grids: tuple[int, ...]) -> np.ndarray:
+    """The `axis_shares` of all grids, one above another."""
+    return np.concatenate([axis_shares(length, grid) for grid in grids])
+
+
+@cache
+def _square_cells(grids: tuple[int, ...]) -> np.ndarray:
+    """Which pairs of the grids' rows and columns belong to one grid."""
+    levels = np.repeat(np.arange(len(grids)), grids)
+    return levels[:, None] == levels
 
 
 def _pyramid(planes: np.ndarray, grids: tuple[int, ...]) -> np.ndarray:
-    """A pyramid that sums to 1, with equal mass on every level."""
-    return normalised(np.concatenate([_sum_cells(planes, grid).ravel() for grid in grids]), 1)
-
-
-@compiled
-def _count(codes: np.ndarray, bins: int, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """`rows` and `columns` give each pixel's block."""
-    counts = np.zeros((rows[-1] + 1, columns[-1] + 1, bins), np.float32)
-    for y in range(codes.shape[0]):
-        for x in range(codes.shape[1]):
-            counts[rows[y], columns[x], codes[y, x]] += 1
-    return counts
+    """Sum (height, width, depth) planes over soft cells. The pyramid sums to 1, with equal mass on every level."""
+    height, width, depth = planes.shape
+    rows = _level_shares(height, grids) @ planes.reshape(height, -1)
+    sums = _level_shares(width, grids) @ rows.reshape(-1, width, depth)
+    return normalised(sums[_square_cells(grids)].ravel(), 1)
 
 
 def _block_counts(codes: np.ndarray, bins: int) -> np.ndarray:
     """How often each code occurs in each block of a map: (blocks, blocks, bins)."""
     rows, columns = (((np.arange(length) + 0.5) * _BLOCKS / length).astype(np.int64) for length in codes.shape)
-    return _count(codes, bins, rows, columns)
+    shape = (rows[-1] + 1, columns[-1] + 1, bins)
+    places = (rows * (shape[1] * bins))[:, None] + columns * bins
+    places += codes
+    return np.bincount(places.ravel(), minlength=math.prod(shape)).reshape(shape).astype(np.float32)
 
 
 @stored("features.phog", "degrees bins grids smoothing")
@@ -71,7 +75,7 @@ class Phog:
 
     def describe(self, picture: Picture) -> np.ndarray:
         """A histogram that sums to 1: (cells·bins,)."""
-        planes = orientation_planes(blur(picture.grey, self.smoothing), self.bins, 360 // self.degrees)
+        planes = orientation_planes(picture.blurred(self.smoothing), self.bins, 360 // self.degrees)
         return _pyramid(planes, self.grids)
 
 
@@ -91,7 +95,8 @@ class Colour:
 
     def describe(self, picture: Picture) -> np.ndarray:
         """A histogram that sums to 1: (cells·116,)."""
-        hue, saturation, value = picture.hsv[:, ::2, ::2] * np.float32(0.999)
+        sampled = np.asarray(picture.image)[::2].take(np.arange(0, picture.image.width, 2), axis=1)
+        hue, saturation, value = hsv_planes(Image.fromarray(sampled)) * np.float32(0.999)
         hue_bin = (12 * hue + 0.5).astype(np.uint8) % 12
         coloured = 8 + 9 * hue_bin + 3 * (3 * saturation).astype(np.uint8) + (3 * value).astype(np.uint8)
         grey = (8 * value).astype(np.uint8)
@@ -99,21 +104,25 @@ class Colour:
         return _pyramid(_block_counts(codes, _COLOURS), self.grids)
 
 
-def _ring(image: np.ndarray, radius: int) -> list[np.ndarray]:
-    """The image shifted so that each of a pixel's eight neighbours at this radius lies on it."""
+@cache
+def _ring_corners(radius: int) -> tuple[np.ndarray, np.ndarray]:
+    """The rows and columns of a pixel's eight neighbours, in the square that reaches `radius` around it."""
+    angles = np.arange(8) * np.pi / 4
+    return radius + np.rint(radius * np.sin(angles)).astype(int), radius + np.rint(radius * np.cos(angles)).astype(int)
+
+
+def _ring(image: np.ndarray, radius: int, step: int = 1) -> np.ndarray:
+    """The eight neighbours, at this radius, of the pixels that lie `step` apart: (8, rows, columns)."""
     height, width = image.shape
-    padded = np.pad(image, radius, mode="edge")
-    neighbours = []
-    for angle in np.arange(8) * np.pi / 4:
-        top = radius + round(radius * np.sin(angle))
-        left = radius + round(radius * np.cos(angle))
-        neighbours.append(padded[top : top + height, left : left + width])
-    return neighbours
+    padded = image.take(np.arange(-radius, height + radius), 0, mode="clip")
+    padded = padded.take(np.arange(-radius, width + radius), 1, mode="clip")
+    shifted = sliding_window_view(padded, image.shape)[..., ::step, ::step]
+    return shifted[_ring_corners(radius)]
 
 
-def _bytes_of(planes: Iterable[np.ndarray]) -> np.ndarray:
-    """Eight boolean maps as one map of bytes, lowest bit first."""
-    return reduce(np.add, (plane.view(np.uint8) * np.uint8(1 << bit) for bit, plane in enumerate(planes)))
+def _bytes_of(bits: np.ndarray) -> np.ndarray:
+    """Boolean maps, (..., 8, height, width), as maps of bytes, lowest bit first."""
+    return (bits.view(np.uint8) * _BIT_VALUES).sum(-3, np.uint8)
 
 
 @cache
@@ -146,15 +155,14 @@ class Texture:
         _, patterns = _uniform_patterns()
         return mirror.nested(pyramid_mirror(self.grids), mirror.nested(mirror.identity(len(self.radii)), patterns))
 
-    def _patterns(self, grey: np.ndarray, radius: int) -> np.ndarray:
-        smooth = blur(grey, radius / 2)
-        threshold = smooth + np.float32(self.threshold)
+    def _patterns(self, picture: Picture, radius: int) -> np.ndarray:
+        smooth = picture.blurred(radius / 2)
         bins, _ = _uniform_patterns()
-        return bins.take(_bytes_of(neighbour > threshold for neighbour in _ring(smooth, radius)))
+        return bins.take(_bytes_of(_ring(smooth, radius) > smooth + np.float32(self.threshold)))
 
     def describe(self, picture: Picture) -> np.ndarray:
         """A histogram that sums to 1: (cells·radii·59,)."""
-        planes = [_block_counts(self._patterns(picture.grey, radius), _PATTERNS) for radius in self.radii]
+        planes = [_block_counts(self._patterns(picture, radius), _PATTERNS) for radius in self.radii]
         return _pyramid(np.concatenate(planes, axis=2), self.grids)
 
 
@@ -183,17 +191,17 @@ class CompletedPatterns:
         """A mirror image has the same vector."""
         return mirror.identity(200 * len(self.radii))
 
-    def _histogram(self, grey: np.ndarray, radius: int) -> np.ndarray:
-        smooth = blur(grey, radius / 2)
-        centres = smooth[::2, ::2].copy()
-        differences = np.array([neighbour[::2, ::2] for neighbour in _ring(smooth, radius)]) - centres
-        sizes = np.abs(differences)
-        signs = _turned_patterns().take(_bytes_of(differences > self.threshold))
-        magnitudes = _turned_patterns().take(_bytes_of(sizes > sizes.mean() + self.threshold))
-        bright = centres > centres.mean() + self.threshold
-        return np.bincount((20 * signs + 2 * magnitudes + bright).ravel(), minlength=200)
-
     def describe(self, picture: Picture) -> np.ndarray:
         """A histogram that sums to 1: (radii·200,)."""
-        counts = [self._histogram(picture.grey, radius) for radius in self.radii]
+        smooth = {radius: picture.blurred(radius / 2) for radius in self.radii}
+        centres = np.array([smooth[radius][::2, ::2] for radius in self.radii])
+        differences = np.array([_ring(smooth[radius], radius, step=2) for radius in self.radii])
+        differences -= centres[:, None]
+        signs = _turned_patterns().take(_bytes_of(differences > self.threshold))
+        sizes = np.abs(differences, out=differences)
+        large = sizes > sizes.mean((1, 2, 3), keepdims=True) + self.threshold
+        magnitudes = _turned_patterns().take(_bytes_of(large))
+        bright = centres > centres.mean((1, 2), keepdims=True) + self.threshold
+        codes = (20 * signs + 2 * magnitudes + bright).reshape(len(self.radii), -1)
+        counts = [np.bincount(row, minlength=200) for row in codes]
         return normalised(np.concatenate(counts).astype(np.float32), 1)

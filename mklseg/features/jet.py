@@ -1,6 +1,7 @@
 """Invariants of the local jet (Koenderink, van Doorn 1987; Schmid, Mohr 1997): local structure at any rotation."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -13,27 +14,46 @@ from mklseg.support.stored import stored
 _COLOUR_GAINS = np.array([1, 2, 2], np.float32)  # opponent colours vary about half as much as intensity
 _MEASURES = 7  # at each scale
 
+# Finite differences over a 3×3 neighbourhood, row by row.
+_STENCILS = np.array(
+    [
+        [0, 0, 0, -0.5, 0, 0.5, 0, 0, 0],  # dx
+        [0, -0.5, 0, 0, 0, 0, 0, 0.5, 0],  # dy
+        [0, -1, 0, 1, 0, 1, 0, -1, 0],  # dxx − dyy
+        [0.5, 0, -0.5, 0, 0, 0, -0.5, 0, 0.5],  # 2·dxy
+        [0, 1, 0, 1, -4, 1, 0, 1, 0],  # dxx + dyy
+    ],
+    np.float32,
+)
 
-def _neighbourhoods(planes: np.ndarray, rows: np.ndarray, columns: np.ndarray, scale: int) -> np.ndarray:
-    """The blurred planes at each point and at its neighbours `scale` away: (3, 3, rows, columns, planes)."""
-    offsets = scale * np.arange(-1, 2)[:, None]
-    wanted_rows, row_places = np.unique(np.clip(rows + offsets, 0, planes.shape[0] - 1), return_inverse=True)
-    wanted_columns, column_places = np.unique(np.clip(columns + offsets, 0, planes.shape[1] - 1), return_inverse=True)
-    blurred = pool(planes, wanted_rows, wanted_columns, gaussian(0.8 * scale))
-    lines = [blurred.take(places, 0) for places in row_places.reshape(3, -1)]
-    return np.array([[line.take(places, 1) for places in column_places.reshape(3, -1)] for line in lines])
+
+@lru_cache(maxsize=4096)
+def _lines(length: int, step: int, scale: int) -> tuple[np.ndarray, np.ndarray]:
+    """The rows, or columns, that hold points or their neighbours, and where among them each point's three are."""
+    wanted = centred_grid(length, 2, step) + scale * np.arange(-1, 2)[:, None]
+    lines, places = np.unique(np.clip(wanted, 0, length - 1), return_inverse=True)
+    return lines, places.reshape(3, -1)
+
+
+def _neighbourhoods(planes: np.ndarray, step: int, scale: int) -> np.ndarray:
+    """The blurred planes at each point and at its neighbours `scale` away: (planes, 9, points)."""
+    rows, row_places = _lines(planes.shape[0], step, scale)
+    columns, column_places = _lines(planes.shape[1], step, scale)
+    blurred = pool(planes, rows, columns, gaussian(0.8 * scale))
+    places = (row_places * len(columns))[:, None, :, None] + column_places[:, None, :]
+    return blurred.reshape(-1, planes.shape[2]).T.take(places.reshape(9, -1), axis=1)
 
 
 def _invariants(near: np.ndarray) -> np.ndarray:
-    """Each plane's gradient magnitude and Laplacian, then how unequal the first plane's two curvatures are."""
-    dx = (near[1, 2] - near[1, 0]) / 2
-    dy = (near[2, 1] - near[0, 1]) / 2
-    dxx = near[1, 2] + near[1, 0] - 2 * near[1, 1]
-    dyy = near[2, 1] + near[0, 1] - 2 * near[1, 1]
-    first = near[..., :1]
-    dxy = (first[2, 2] + first[0, 0] - first[2, 0] - first[0, 2]) / 4
-    anisotropy = np.sqrt((dxx[..., :1] - dyy[..., :1]) ** 2 + 4 * dxy**2)
-    return np.concatenate([np.sqrt(dx**2 + dy**2), dxx + dyy, anisotropy], axis=2)
+    """Each plane's gradient magnitude and Laplacian, then how unequal the first plane's two curvatures are.
+
+    `near` is (scales, planes, 9, points), and the result (scales·7, points).
+    """
+    derivatives = _STENCILS @ near
+    squares = derivatives[:, :, :4] ** 2
+    magnitudes = np.sqrt(squares[:, :, 0] + squares[:, :, 1])
+    anisotropy = np.sqrt(squares[:, :1, 2] + squares[:, :1, 3])
+    return np.concatenate([magnitudes, derivatives[:, :, 4], anisotropy], axis=1).reshape(-1, near.shape[-1])
 
 
 @stored("features.jet", "scales step gain colour")
@@ -57,8 +77,8 @@ class Jet:
         """Descriptors, (points, 7·scales + 3)."""
         planes = np.stack([gain * plane for gain, plane in zip(_COLOUR_GAINS, picture.opponent, strict=True)], axis=2)
         rows, columns = (centred_grid(length, 2, self.step) for length in planes.shape[:2])
-        neighbourhoods = [_neighbourhoods(planes, rows, columns, scale) for scale in self.scales]
-        derivatives = np.concatenate([_invariants(near) for near in neighbourhoods], axis=2)
+        near = np.array([_neighbourhoods(planes, self.step, scale) for scale in self.scales])
+        derivatives = _invariants(near)
         compressed = np.copysign(np.log1p(self.gain * np.abs(derivatives)), derivatives)
-        values = np.concatenate([compressed, self.colour * neighbourhoods[0][1, 1]], axis=2)
-        return Points(values.reshape(len(rows) * len(columns), -1), grid_positions(rows, columns, planes.shape))
+        values = np.concatenate([compressed, self.colour * near[0, :, 4]])
+        return Points(values.T, grid_positions(rows, columns, planes.shape))

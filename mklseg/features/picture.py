@@ -1,13 +1,16 @@
 """An image with the forms that descriptors share, and what descriptors return."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 from PIL import Image
 
-from mklseg.features.filters import blur
+from mklseg.features.filters import blur, gaussian, pool
+from mklseg.support.lazy import cached_property
+
+T = TypeVar("T")
 
 SHORTEST_SIDE = 64  # room for every descriptor's window
 
@@ -19,6 +22,18 @@ class Picture:
         self.source = source
         self.size = size
         self.enlarge = enlarge
+        self._shared: dict[Hashable, Any] = {}
+
+    def shared(self, compute: Callable[..., T], *settings: Hashable) -> T:
+        """`compute(picture, *settings)`, once for all the descriptors that ask for it. They must not change it."""
+        key = (compute, settings)
+        if key not in self._shared:
+            self._shared[key] = compute(self, *settings)
+        return self._shared[key]
+
+    def blurred(self, sigma: float) -> np.ndarray:
+        """The intensity after a Gaussian blur, (height, width)."""
+        return self.shared(_blurred, sigma)
 
     @cached_property
     def image(self) -> Image.Image:
@@ -40,34 +55,53 @@ class Picture:
     def opponent(self) -> np.ndarray:
         """Intensity, red minus green, and yellow minus blue, (3, height, width)."""
         red, green, blue = map(unit, self.image.split())
-        return np.stack([self.grey, red - green, (red + green) / 2 - blue])
+        return np.array([self.grey, red - green, (red + green) / 2 - blue])
 
     @cached_property
     def hsv(self) -> np.ndarray:
         """Hue, saturation and value in [0, 1], (3, height, width)."""
-        return np.stack([unit(band) for band in self.image.convert("HSV").split()])
+        return hsv_planes(self.image)
 
     @cached_property
     def edge_shares(self) -> tuple[np.ndarray, np.ndarray]:
         """The share of the image's edge energy that lies left of each column, and above each row."""
-        planes = [blur(blur(plane, 1)[::2, ::2].copy(), 0.9) for plane in self.opponent]
-        energy = sum(np.abs(np.gradient(plane, axis=axis)) for plane in planes for axis in (0, 1)) ** 2 + 1e-9
-        across, down = (np.sum(energy, axis, float) / np.sum(energy, dtype=float) for axis in (0, 1))
-        return np.cumsum(across) - across / 2, np.cumsum(down) - down / 2
+        rows, columns = (np.arange(0, length, 2) for length in self.grey.shape)
+        halves = (pool(plane[..., None], rows, columns, gaussian(1))[..., 0] for plane in self.opponent)
+        down, across = np.gradient(np.array([blur(half, 0.9) for half in halves]), axis=(1, 2))
+        energy = (np.abs(down) + np.abs(across)).sum(0) ** 2 + 1e-9
+        return _shares_before(energy.sum(0, float)), _shares_before(energy.sum(1, float))
 
     def balanced(self, positions: np.ndarray, balance: float) -> np.ndarray:
         """Move positions towards where they would be if edges were spread evenly, which lines objects up."""
         if not balance:
             return positions
-        even = [
-            np.interp(place, np.linspace(0, 1, len(shares)), shares)
-            for place, shares in zip(positions.T, self.edge_shares, strict=True)
-        ]
-        return (positions + balance * (np.column_stack(even) - positions)).astype(np.float32)
+        moved = np.empty(positions.shape, np.float32)
+        for axis, (places, targets) in enumerate(self.shared(_balanced_places, balance)):
+            moved[:, axis] = np.interp(positions[:, axis], places, targets)
+        return moved
 
     def squeezed(self, height: int, width: int, mode: str = "L") -> np.ndarray:
         """The source at exactly this size, whatever its aspect, in [0, 1]."""
         return unit(self.source.convert(mode).resize((width, height), Image.Resampling.BICUBIC, reducing_gap=3))
+
+
+def _blurred(picture: Picture, sigma: float) -> np.ndarray:
+    return blur(picture.grey, sigma)
+
+
+def _shares_before(masses: np.ndarray) -> np.ndarray:
+    """The share of the whole that lies before the middle of each mass."""
+    totals = masses.cumsum()
+    return (totals - masses / 2) / totals[-1]
+
+
+def _balanced_places(picture: Picture, balance: float) -> list[tuple[np.ndarray, np.ndarray]]:
+    """For x and for y: evenly spaced places in [0, 1], and where each one moves to."""
+    moves = []
+    for shares in picture.edge_shares:
+        places = np.arange(len(shares)) / (len(shares) - 1)
+        moves.append((places, places + balance * (shares - places)))
+    return moves
 
 
 def crop(image: Image.Image, box: Sequence[float] | np.ndarray, margin: float = 0.0) -> Image.Image:
@@ -93,6 +127,11 @@ def crop(image: Image.Image, box: Sequence[float] | np.ndarray, margin: float = 
 def unit(image: Image.Image) -> np.ndarray:
     """An 8-bit image as float32 in [0, 1]."""
     return np.asarray(image) * np.float32(1 / 255)
+
+
+def hsv_planes(image: Image.Image) -> np.ndarray:
+    """Hue, saturation and value in [0, 1], (3, height, width)."""
+    return np.array([unit(band) for band in image.convert("HSV").split()])
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,11 @@
-"""The compiled loops of the encoders. `cells` and `shares` are those of `pyramid.Cells`, and `words` of `Codes`."""
+"""The compiled loops of the encoders.
+
+`cells` and `shares` are those of `pyramid.Cells`. `words` and `weights` are those of `Codes`, transposed: (most, n).
+"""
 
 import numpy as np
 
-from mklseg.support.compiled import vectorised
+from mklseg.support.compiled import subroutine, vectorised
 
 
 @vectorised
@@ -10,16 +13,16 @@ def pool_weights(
     words: np.ndarray, weights: np.ndarray, cells: np.ndarray, shares: np.ndarray, maximum: bool, out: np.ndarray
 ) -> None:
     """Gather the sum, or the maximum, of the descriptors' weights into `out`, which is (cells, words)."""
-    for n in range(len(words)):
+    for n in range(len(cells)):
         for c in range(cells.shape[1]):
             if shares[n, c] == 0:
                 break
-            for k in range(words.shape[1]):
-                if words[n, k] < 0:
+            for k in range(len(words)):
+                if words[k, n] < 0:
                     break
-                old = out[cells[n, c], words[n, k]]
-                new = weights[n, k] * shares[n, c]
-                out[cells[n, c], words[n, k]] = max(old, new) if maximum else old + new
+                old = out[cells[n, c], words[k, n]]
+                new = weights[k, n] * shares[n, c]
+                out[cells[n, c], words[k, n]] = max(old, new) if maximum else old + new
 
 
 @vectorised
@@ -31,30 +34,34 @@ def pool_residuals(
     shares: np.ndarray,
     centres: np.ndarray,
     scales: np.ndarray,
+    term: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Sum scaled residuals u into `out`, (cells, words, width), and (u² − 1)/√2 too where the width leaves room."""
+    """Sum scaled residuals u into `out`, (cells, words, width), and (u² − 1)/√2 too where the width leaves room.
+
+    `term` is room for both orders of one residual.
+    """
     width = values.shape[1]
-    term = np.empty(2 * width, np.float32)
     second = term[width:]
     for n in range(len(values)):
-        for k in range(words.shape[1]):
-            word = words[n, k]
-            if word < 0:
+        for k in range(len(words)):
+            if words[k, n] < 0:
                 break
+            word = np.uint32(words[k, n])
             for j in range(width):
-                term[j] = (values[n, j] - centres[word, j]) * scales[word, j]
-                second[j] = (term[j] * term[j] - np.float32(1)) * np.float32(0.70710678)
+                residual = (values[n, j] - centres[word, j]) * scales[word, j]
+                term[j] = residual
+                second[j] = (residual * residual - np.float32(1)) * np.float32(0.70710678)
             for c in range(cells.shape[1]):
                 if shares[n, c] == 0:
                     break
-                weight = weights[n, k] * shares[n, c]
+                weight = weights[k, n] * shares[n, c]
                 cell = cells[n, c]
                 for j in range(out.shape[2]):
                     out[cell, word, j] += weight * term[j]
 
 
-@vectorised
+@subroutine
 def _solve(system: np.ndarray, right: np.ndarray) -> None:
     """Gauss-Jordan in place, leaving the solution in `right`. A positive definite system needs no pivoting."""
     count = len(right)
@@ -73,24 +80,24 @@ def _solve(system: np.ndarray, right: np.ndarray) -> None:
 def reconstruction_weights(
     values: np.ndarray, words: np.ndarray, centres: np.ndarray, word_distances: np.ndarray, ridge: float
 ) -> np.ndarray:
-    """Weights, shaped as `words`, that sum to 1 and best rebuild each value from its words.
+    """Weights, (n, most), that sum to 1 and best rebuild each value from its words.
 
     `word_distances` are squared. `ridge` is a share of the trace of each value's covariance.
     """
-    count = words.shape[1]
-    weights = np.ones(words.shape, np.float32)
+    count = len(words)
+    weights = np.ones((len(values), count), np.float32)
     covariance = np.empty((count, count))
     distances = np.empty(count)
     for n in range(len(values)):
         for a in range(count):
             total = np.float32(0)
             for j in range(values.shape[1]):
-                total += (values[n, j] - centres[words[n, a], j]) ** 2
+                total += (values[n, j] - centres[words[a, n], j]) ** 2
             distances[a] = total
         shift = ridge * distances.sum() + 1e-9
         for a in range(count):
             for b in range(count):
-                covariance[a, b] = (distances[a] + distances[b] - word_distances[words[n, a], words[n, b]]) / 2
+                covariance[a, b] = (distances[a] + distances[b] - word_distances[words[a, n], words[b, n]]) / 2
             covariance[a, a] += shift
         _solve(covariance, weights[n])
         total = np.float32(0)

@@ -1,7 +1,8 @@
 """Dense multi-scale SIFT (Lowe 2004) with flat windows, in grey or colour (Bosch, Zisserman, Muñoz 2007)."""
 
+import math
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Literal
 
 import numpy as np
@@ -27,60 +28,44 @@ class _Axis:
 def _axis(length: int, size: int, step: int) -> _Axis:
     centres = centred_grid(length, 1.5 * size, step)
     pixels, cells = np.unique(centres[:, None] - 3 * size // 2 + size * np.arange(4), return_inverse=True)
-    return _Axis(centres, pixels, cells.reshape(-1, 4).astype(np.uint32))
+    return _Axis(centres, pixels, cells.reshape(-1, 4))
 
 
-@vectorised
-def _gather(pooled: np.ndarray, rows: np.ndarray, columns: np.ndarray, out: np.ndarray, start: int) -> None:
-    """Copy each descriptor's 4×4 cells of 8 values into `out`, from column `start` on."""
-    for r in range(len(rows)):
-        for c in range(len(columns)):
-            target = out[r * len(columns) + c, start:]
-            for i in range(4):
-                for j in range(4):
-                    y = rows[r, i]
-                    x = columns[c, j]
-                    for k in range(8):
-                        target[32 * i + 8 * j + k] = pooled[y, x, k]
+def _cell_places(rows: _Axis, columns: _Axis) -> np.ndarray:
+    """Each patch's 4×4 cells, as places in the flattened grid of the axes' `pixels`: (patches, 16)."""
+    row_starts = rows.cells.repeat(4, axis=1) * len(columns.pixels)
+    across = columns.cells.take(np.arange(16) % 4, axis=1)
+    return (row_starts[:, None] + across).reshape(-1, 16)
 
 
 @vectorised
 def _normalise(values: np.ndarray, window: np.ndarray, contrast: float, clip: float, root: bool) -> None:
     """Window, scale to unit length, clip and scale again. Descriptors fainter than `contrast` become zero."""
-    largest_share = np.float32(clip * np.sqrt(128 / len(window)))
+    largest_share = np.float32(clip * math.sqrt(128 / len(window)))
     for n in range(len(values)):
-        row = values[n]
         mass = np.float32(0)
         square = np.float32(0)
-        for k in range(len(row)):
-            row[k] *= window[k]
-            mass += row[k]
-            square += row[k] * row[k]
-        limit = largest_share * np.sqrt(square) if mass > 9 * contrast else np.float32(0)
-        mass = np.float32(1e-30)
-        square = np.float32(1e-30)
-        for k in range(len(row)):
-            row[k] = min(row[k], limit)
-            mass += row[k]
-            square += row[k] * row[k]
-        if root:
-            scale = np.float32(1) / mass
-            for k in range(len(row)):
-                row[k] = np.sqrt(row[k] * scale)
-        else:
-            scale = np.float32(1) / np.sqrt(square)
-            for k in range(len(row)):
-                row[k] *= scale
+        for k in range(len(window)):
+            value = values[n, k] * window[k]
+            mass += value
+            square += value * value
+        limit = largest_share * math.sqrt(square) if mass > 9 * contrast else np.float32(0)
+        total = np.float32(1e-30)
+        for k in range(len(window)):
+            value = min(values[n, k] * window[k], limit)
+            values[n, k] = value if root else value * value
+            total += values[n, k]
+        scale = np.float32(1) / total
+        for k in range(len(window)):
+            values[n, k] = math.sqrt(values[n, k] * scale)
 
 
-def _window() -> np.ndarray:
-    """The mean, over each cell, of a Gaussian 1.5 cells wide."""
+@cache
+def _window(planes: int) -> np.ndarray:
+    """The mean, over each cell, of a Gaussian 1.5 cells wide: (planes·128,)."""
     places = np.arange(4)[:, None] - 1.5 + np.linspace(-1, 1, 17)[1:-1]
     side = np.exp(-0.5 * (places / 1.5) ** 2).mean(1)
-    return np.repeat(np.outer(side, side), 8).astype(np.float32)
-
-
-_WINDOW = _window()
+    return np.tile(np.repeat(np.outer(side, side), 8), planes).astype(np.float32)
 
 
 def patch_grid(shape: tuple[int, ...], sizes: tuple[int, ...], step: int, spread: bool) -> list[tuple[_Axis, _Axis]]:
@@ -122,15 +107,19 @@ class Sift:
         """Describe float32 planes, (count, height, width)."""
         grids = patch_grid(planes.shape[1:], self.sizes, self.step, self.spread)
         positions = [grid_positions(rows.centres, columns.centres, planes.shape[1:]) for rows, columns in grids]
-        values = np.empty((sum(map(len, positions)), 128 * len(planes)), np.float32)
-        parts = np.split(values, np.cumsum([len(p) for p in positions[:-1]], dtype=int))
-        for size, (rows, columns), part in zip(self.sizes, grids, parts, strict=True):
-            for index, plane in enumerate(planes):
-                oriented = orientation_planes(blur(plane, size / 6), 8, 1)
-                pooled = pool(oriented, rows.pixels, columns.pixels, triangle(size))
-                _gather(pooled, rows.cells, columns.cells, part, 128 * index)
-            _normalise(part, np.tile(_WINDOW, len(planes)), self.contrast, self.clip, self.root)
-        return Points(values, np.concatenate(positions))
+        values = np.empty((sum(map(len, positions)), len(planes), 16, 8), np.float32)
+        window = _window(len(planes))
+        start = 0
+        for size, (rows, columns) in zip(self.sizes, grids, strict=True):
+            oriented = (orientation_planes(blur(plane, size / 6), 8, 1) for plane in planes)
+            pooled = np.array([pool(plane, rows.pixels, columns.pixels, triangle(size)) for plane in oriented])
+            plane_starts = np.arange(len(planes))[:, None] * (len(rows.pixels) * len(columns.pixels))
+            places = _cell_places(rows, columns)[:, None] + plane_starts
+            part = values[start : start + len(places)]
+            pooled.reshape(-1, 8).take(places, axis=0, out=part, mode="clip")  # the other modes copy `out`
+            _normalise(part.reshape(len(part), -1), window, float(self.contrast), float(self.clip), self.root)
+            start += len(part)
+        return Points(values.reshape(len(values), -1), np.concatenate(positions))
 
 
 @stored("features.colour-patches", "sizes step")
@@ -147,12 +136,14 @@ class ColourPatches:
 
     def points(self, picture: Picture) -> Points:
         """Descriptors of all sizes: (points, 96)."""
-        planes = np.stack([*picture.opponent, *picture.opponent**2], axis=-1)
-        grids = patch_grid(planes.shape, self.sizes, self.step, spread=False)
+        planes = picture.opponent
+        grids = patch_grid(planes.shape[1:], self.sizes, self.step, spread=False)
         values = []
         for size, (rows, columns) in zip(self.sizes, grids, strict=True):
-            pooled = pool(planes, rows.pixels, columns.pixels, triangle(size))
-            pooled[..., 3:] = 2 * np.sqrt(np.maximum(pooled[..., 3:] - pooled[..., :3] ** 2, 0))
-            values.append(pooled[rows.cells[:, None, :, None], columns.cells[None, :, None, :]].reshape(-1, 96))
-        positions = [grid_positions(rows.centres, columns.centres, planes.shape) for rows, columns in grids]
+            moments = [pool(p[..., None], rows.pixels, columns.pixels, triangle(size)) for p in (*planes, *planes**2)]
+            means, squares = np.array(moments).reshape(2, 3, -1)
+            deviations = 2 * np.sqrt(np.maximum(squares - means**2, 0))
+            cells = np.concatenate([means, deviations]).T
+            values.append(cells.take(_cell_places(rows, columns), axis=0).reshape(-1, 96))
+        positions = [grid_positions(rows.centres, columns.centres, planes.shape[1:]) for rows, columns in grids]
         return Points(np.concatenate(values), np.concatenate(positions))

@@ -7,7 +7,6 @@ import numpy as np
 
 from mklseg.features import mirror
 from mklseg.features.constants import constant
-from mklseg.features.filters import blur
 from mklseg.features.picture import Picture, Points, centred_grid, grid_positions
 from mklseg.support.compiled import vectorised
 from mklseg.support.errors import OptionError
@@ -17,75 +16,65 @@ _LEAST_RADIUS = 12  # at half resolution; a smaller disc would leave bins empty
 
 
 @cache
-def _bins(radius: int, borders: tuple[float, ...], sectors: int) -> tuple[np.ndarray, np.ndarray]:
-    """Offsets into a flattened region of side 2·radius + 3, sorted by bin, and where each bin starts."""
+def _members(radius: int, borders: tuple[float, ...], sectors: int) -> np.ndarray:
+    """The shifts in each bin, as rows of the bin, dy + radius and dx + radius.
+
+    After the log-polar bins come four of one shift each, for the patches that lie one pixel away.
+    """
     dy, dx = np.mgrid[-radius : radius + 1, -radius : radius + 1]
     distance = np.hypot(dy, dx)
     rings = np.digitize(distance, radius * np.array(borders))
     inside = (distance > 1.5) & (distance <= radius)
-    offsets = (dy + radius) * (2 * radius + 3) + dx + radius
     direction = np.arctan2(dy, dx) / (2 * np.pi) * sectors
-    members = []
+    bins = []
     for ring in range(len(borders) + 1):
         for sector in range(sectors):
-            # An offset on a border between sectors goes to both, which keeps the bins mirror-symmetric.
+            # A shift on a border between sectors goes to both, which keeps the bins mirror-symmetric.
             apart = np.abs((direction - sector + sectors / 2) % sectors - sectors / 2)
-            members.append(offsets[inside & (rings == ring) & (apart < 0.62)])
-    return np.concatenate(members).astype(np.uint32), np.cumsum([0, *map(len, members)])
+            bins.append(inside & (rings == ring) & (apart < 0.62))
+    bins += [(dy == y) & (dx == x) for y, x in ((0, -1), (0, 1), (-1, 0), (1, 0))]
+    return np.ascontiguousarray(np.argwhere(bins))
 
 
 @vectorised
-def _patch_errors(region: np.ndarray, side: int, centre: int, errors: np.ndarray) -> None:
-    """The squared distance of each 3×3 patch from the one at `centre`. A flat region makes each shift one long loop."""
-    for i in range(len(errors)):
-        errors[i] = 0
-    for y in range(3):
-        left = region[y * side :]
-        middle = region[y * side + 1 :]
-        right = region[y * side + 2 :]
-        own_left = left[centre]
-        own_middle = middle[centre]
-        own_right = right[centre]
-        for i in range(len(errors)):
-            a = left[i] - own_left
-            b = middle[i] - own_middle
-            c = right[i] - own_right
-            errors[i] += a * a + b * b + c * c
+def _least_errors(
+    pixels: np.ndarray, starts: np.ndarray, members: np.ndarray, errors: np.ndarray, out: np.ndarray
+) -> None:
+    """Lower `out`, (bins, points), to the least squared distance between each point's 3×3 patch and its bin's.
+
+    Pixel (y, x) of the region around point n is `pixels[starts[y, x] + n]`, so the inner loops run over points.
+    """
+    radius = len(starts) // 2 - 1
+    for m in range(len(members)):
+        top = members[m, 1]
+        left = members[m, 2]
+        for n in range(len(errors)):
+            errors[n] = 0
+        for y in range(3):
+            for x in range(3):
+                own = pixels[starts[radius + y, radius + x] :]
+                other = pixels[starts[top + y, left + x] :]
+                for n in range(len(errors)):
+                    errors[n] += (own[n] - other[n]) * (own[n] - other[n])
+        least = out[members[m, 0]]
+        for n in range(len(errors)):
+            least[n] = min(least[n], errors[n])
 
 
-@vectorised
-def _exponents(
-    padded: np.ndarray,
-    rows: np.ndarray,
-    columns: np.ndarray,
-    radius: int,
-    noise: float,
-    offsets: np.ndarray,
-    starts: np.ndarray,
-) -> np.ndarray:
-    """Minus each bin's least error, over the larger of `noise` and the errors one pixel away: (points, bins)."""
-    side = 2 * radius + 3
-    centre = radius * side + radius
-    region = np.empty(side * side, np.float32)
-    errors = np.empty((2 * radius + 1) * side - 2, np.float32)
-    out = np.empty((len(rows) * len(columns), len(starts) - 1), np.float32)
-    for n in range(len(out)):
-        top = rows[n // len(columns)]
-        left = columns[n % len(columns)]
-        for y in range(side):
-            source = padded[top + y, left:]
-            target = region[y * side :]
-            for x in range(side):
-                target[x] = source[x]
-        _patch_errors(region, side, centre, errors)
-        variance = max(errors[centre - 1], errors[centre + 1], errors[centre - side], errors[centre + side])
-        scale = np.float32(-1 / max(variance, noise))
-        for k in range(out.shape[1]):
-            least = np.float32(1e9)
-            for offset in offsets[starts[k] : starts[k + 1]]:
-                least = min(least, np.float32(errors[offset]))
-            out[n, k] = least * scale
-    return out
+def _errors_on_grid(padded: np.ndarray, shape: tuple[int, int], step: int, side: int, members: np.ndarray) -> np.ndarray:
+    """Each bin's least error, (bins, *shape), in the regions of `side` pixels that start every `step` pixels."""
+    height, width = (-(-length // step) for length in padded.shape)
+    whole = np.zeros((height * step, width * step), np.float32)
+    whole[: padded.shape[0], : padded.shape[1]] = padded
+    phases = whole.reshape(height, step, width, step).transpose(1, 3, 0, 2)  # each holds every step-th pixel
+    coarse, phase = np.divmod(np.arange(side), step)
+    starts = ((phase * step * height + coarse) * width)[:, None] + phase * height * width + coarse
+
+    rows, columns = shape
+    errors = np.empty((rows - 1) * width + columns, np.float32)
+    least = np.full((members[-1, 0] + 1, rows * width), 1e9, np.float32)
+    _least_errors(phases.ravel(), starts, members, errors, least)
+    return least.reshape(-1, rows, width)[..., :columns]
 
 
 @stored("features.self-similarity", "radius step borders sectors noise")
@@ -113,11 +102,14 @@ class SelfSimilarity:
 
     def points(self, picture: Picture) -> Points:
         """Descriptors whose largest value is 1: (points, rings·sectors)."""
-        half = blur(picture.grey, 0.8)[::2, ::2]
+        half = picture.blurred(0.8)[::2, ::2]
         radius = max(self.radius // 2, _LEAST_RADIUS)
-        rows, columns = (centred_grid(length, 1, max(self.step // 2, 1)) for length in half.shape)
-        padded = np.pad(half, radius + 1, mode="symmetric")
-        offsets, starts = _bins(radius, self.borders, self.sectors)
-        exponents = _exponents(padded, rows, columns, radius, 9 * self.noise, offsets, starts)
-        exponents -= exponents.max(1, keepdims=True)
-        return Points(np.exp(np.maximum(exponents, -20)), grid_positions(rows, columns, half.shape))
+        step = max(self.step // 2, 1)
+        rows, columns = (centred_grid(length, 1, step) for length in half.shape)
+        padded = np.pad(half, radius + 1, mode="symmetric")[rows[0] :, columns[0] :]
+        members = _members(radius, self.borders, self.sectors)
+        errors = _errors_on_grid(padded, (len(rows), len(columns)), step, 2 * radius + 3, members)
+        errors = errors.reshape(len(errors), -1)
+        variance = np.maximum(errors[-4:].max(0), np.float32(9 * self.noise))
+        exponents = (errors[:-4].min(0) - errors[:-4]) / variance
+        return Points(np.exp(np.maximum(exponents, -20)).T, grid_positions(rows, columns, half.shape))

@@ -1,16 +1,17 @@
 """Mirror-symmetric visual vocabularies: a PCA projection, then k-means words or a diagonal Gaussian mixture."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from mklseg.features import mirror
 from mklseg.features.picture import Points
 from mklseg.support.compiled import vectorised
+from mklseg.support.lazy import cached_property
 from mklseg.support.stored import stored
 
-_BLOCK = 256  # descriptors whose scores stay in the cache together
+_BLOCK = 2**17  # scores that stay in the cache together
+_NO_SCORE = np.float32(-1e30)
 _TIE = 1e-6  # scores this close, for their size, differ only by rounding
 
 
@@ -26,50 +27,47 @@ class Design:
 
 @dataclass(frozen=True)
 class Codes:
-    """Each descriptor's best words and their scores, best first: both (n, most). A word of −1 ends a row."""
+    """Each descriptor's best words and their scores, best first: both (n, most). A word of −1 ends a row.
+
+    They lie in memory rank by rank, which keeps NumPy's inner loops long.
+    """
 
     words: np.ndarray
     scores: np.ndarray
 
 
 @vectorised
-def _best(scores: np.ndarray, bias: np.ndarray, reach: float, words: np.ndarray, values: np.ndarray) -> None:
-    """The highest of `scores + bias` in each row, as long as they lie within `reach` of the first.
+def _rank(scores: np.ndarray, bias: np.ndarray, reach: float, start: int, words: np.ndarray, values: np.ndarray) -> None:
+    """Rank the highest of `scores + bias` for each descriptor, as long as they lie within `reach` of the first.
+
+    `scores` is (words, descriptors), so that the search vectorises over descriptors; it is used up. `words` and
+    `values`, (most, all descriptors), are filled from column `start` on.
 
     Rounding never chooses between a word and its mirror twin, which tie for a symmetric descriptor: a tie is always
-    within reach, and where only one of the two fits, it is the later. The search runs on the floats' bits, put in
-    order as integers, because integer maxima vectorise.
+    within reach, and where only one of the two fits, it is the later.
     """
-    count = len(bias)
-    most = words.shape[1]
-    taken = np.int32(-(2**31))
-    row = np.empty(count, np.float32)
-    keys = row.view(np.int32)
-    index = np.empty(count, np.int32)
-    for k in range(count):
-        index[k] = k
-    for n in range(len(scores)):
+    count, length = scores.shape
+    for rank in range(len(words)):
+        chosen = words[rank, start:]
+        best = values[rank, start:]
         for k in range(count):
-            row[k] = scores[n, k] + bias[k]
-        for k in range(count):
-            keys[k] ^= (keys[k] >> 31) & 0x7FFFFFFF
-        for rank in range(most):
-            best = taken
-            for k in range(count):
-                best = max(best, keys[k])
-            word = np.int32(0)
-            for k in range(count):
-                word = max(word, np.int32(index[k] * np.int32(keys[k] == best)))
-            value = scores[n, word] + bias[word]
-            tie = _TIE * max(abs(scores[n, word]), 1)
-            if rank > 0 and value < values[n, 0] - max(reach, tie):
-                break
-            twin = np.int32(word + count // 2)
-            if rank == most - 1 and twin < count and keys[twin] != taken and scores[n, twin] + bias[twin] > value - tie:
-                word = twin
-            words[n, rank] = word
-            values[n, rank] = value
-            keys[word] = taken
+            offset = bias[k]
+            for n in range(length):
+                value = scores[k, n] + offset
+                chosen[n] = np.int32(k) if value >= best[n] else chosen[n]
+                best[n] = max(value, best[n])
+        for n in range(length):
+            word = np.uint32(chosen[n])
+            tie = _TIE * max(abs(scores[word, n]), 1.0)
+            if best[n] < values[0, start + n] - max(reach, tie):
+                chosen[n] = -1
+                best[n] = _NO_SCORE
+            elif rank < len(words) - 1:
+                scores[word, n] = _NO_SCORE
+            else:
+                twin = word + count // 2
+                if twin < count and scores[twin, n] + bias[twin] > best[n] - tie:
+                    chosen[n] = twin
 
 
 @stored("features.vocabulary", "mean basis signs centres deviations priors")
@@ -99,10 +97,23 @@ class Vocabulary:
     def project(self, points: Points) -> np.ndarray:
         """Descriptors in the vocabulary's space: (n, dimensions)."""
         projected = points.values @ self.basis[:-2]
-        if self.basis[-2:].any():
+        if self._uses_position:
             projected[:, -2:] += points.positions * np.diagonal(self.basis[-2:, -2:])
-        projected -= self.mean @ self.basis
+        projected -= self._projected_mean
         return projected
+
+    @cached_property
+    def _uses_position(self) -> bool:
+        return bool(self.basis[-2:].any())
+
+    @cached_property
+    def _projected_mean(self) -> np.ndarray:
+        return self.mean @ self.basis
+
+    @cached_property
+    def scales(self) -> np.ndarray:
+        """What a residual to each word is multiplied by: (words, dimensions)."""
+        return np.ones_like(self.centres) if self.deviations is None else 1 / self.deviations
 
     @cached_property
     def word_distances(self) -> np.ndarray:
@@ -114,18 +125,20 @@ class Vocabulary:
     def _scorer(self) -> tuple[np.ndarray, np.ndarray]:
         """The weights and biases that score every word by one product; for a mixture, with x and x² side by side."""
         if self.deviations is None or self.priors is None:
-            return np.ascontiguousarray(2 * self.centres.T), -(self.centres**2).sum(1)
+            return 2 * self.centres, -(self.centres**2).sum(1)
         precision = self.deviations**-2
         bias = np.log(self.priors) - (np.log(self.deviations) + self.centres**2 * precision / 2).sum(1)
-        return np.ascontiguousarray(np.hstack([self.centres * precision, -precision / 2]).T), bias
+        return np.hstack([self.centres * precision, -precision / 2]), bias
 
     def codes(self, projected: np.ndarray, most: int, reach: float = 1e20) -> Codes:
         """Scores are log posteriors for a mixture, else negated squared distances; both up to a constant a row."""
         weights, bias = self._scorer
-        words = np.full((len(projected), min(most, len(bias))), -1, np.int32)
-        scores = np.full(words.shape, -1e30, np.float32)
-        for start in range(0, len(projected), _BLOCK):
-            part = slice(start, start + _BLOCK)
-            block = projected[part] if self.priors is None else np.hstack([projected[part], projected[part] ** 2])
-            _best(block @ weights, bias, reach, words[part], scores[part])
-        return Codes(words, scores)
+        words = np.zeros((min(most, len(bias)), len(projected)), np.int32)
+        scores = np.full(words.shape, _NO_SCORE)
+        step = max(_BLOCK // len(bias), 256)
+        for start in range(0, len(projected), step):
+            block = projected[start : start + step]
+            if self.priors is not None:
+                block = np.concatenate([block, block * block], axis=1)
+            _rank(weights @ block.T, bias, float(reach), start, words, scores)
+        return Codes(words.T, scores.T)
