@@ -61,7 +61,9 @@ def _least_errors(
             least[n] = min(least[n], errors[n])
 
 
-def _errors_on_grid(padded: np.ndarray, shape: tuple[int, int], step: int, side: int, members: np.ndarray) -> np.ndarray:
+def _errors_on_grid(
+    padded: np.ndarray, shape: tuple[int, int], step: int, side: int, members: np.ndarray
+) -> np.ndarray:
     """Each bin's least error, (bins, *shape), in the regions of `side` pixels that start every `step` pixels."""
     height, width = (-(-length // step) for length in padded.shape)
     whole = np.zeros((height * step, width * step), np.float32)

@@ -37,7 +37,9 @@ class Codes:
 
 
 @vectorised
-def _rank(scores: np.ndarray, bias: np.ndarray, reach: float, start: int, words: np.ndarray, values: np.ndarray) -> None:
+def _rank(
+    scores: np.ndarray, bias: np.ndarray, reach: float, start: int, words: np.ndarray, values: np.ndarray
+) -> None:
     """Rank the highest of `scores + bias` for each descriptor, as long as they lie within `reach` of the first.
 
     `scores` is (words, descriptors), so that the search vectorises over descriptors; it is used up. `words` and

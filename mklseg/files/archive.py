@@ -1,6 +1,8 @@
 """Self-describing `.npz` archives: written as a stream, and read through one memory map."""
 
+import io
 import json
+import math
 import mmap
 import os
 import struct
@@ -13,6 +15,7 @@ from typing import IO, Any
 
 import numpy as np
 from numpy.lib import format as npy
+from zlib_ng import zlib_ng
 
 from mklseg.files import version1
 from mklseg.files.matlab import matlab_arrays
@@ -36,26 +39,69 @@ _MAKERS = {
 }
 
 
+def _npy_header(shape: tuple[int, ...], dtype: np.dtype) -> bytes:
+    header = io.BytesIO()
+    facts = {"descr": npy.dtype_to_descr(dtype), "fortran_order": False, "shape": tuple(map(int, shape))}
+    npy.write_array_header_1_0(header, facts)
+    return header.getvalue()
+
+
+class GrowingMember:
+    """Room for a member that is filled in order, by turns with others."""
+
+    def __init__(self, file: IO[bytes], info: zipfile.ZipInfo) -> None:
+        self._file = file
+        self._info = info
+        self._position = info.header_offset + len(info.FileHeader(zip64=True))
+        self.end = self._position + info.file_size
+
+    def write(self, content: bytes | memoryview) -> None:
+        """Add the next bytes. The last ones complete the member, whose header then gets its checksum."""
+        self._file.seek(self._position)
+        self._position += self._file.write(content)
+        self._info.CRC = zlib_ng.crc32(content, self._info.CRC)
+        if self._position == self.end:
+            self._file.seek(self._info.header_offset)
+            self._file.write(self._info.FileHeader(zip64=True))
+
+
 class Writer:
     """Adds arrays to an archive, one after another."""
 
     def __init__(self, archive: zipfile.ZipFile) -> None:
         self._archive = archive
 
-    @contextmanager
-    def member(self, name: str, shape: tuple[int, ...], dtype: np.dtype) -> Iterator[IO[bytes]]:
-        """Open a member for its bytes in C order."""
-        assert self._archive.fp is not None
+    def _entry(self, name: str) -> zipfile.ZipInfo:
+        """The next member's entry, padded so that its data are aligned."""
         info = zipfile.ZipInfo(f"{name}.npy")
         info.compress_type = self._archive.compression
         info._compresslevel = 1  # type: ignore[attr-defined]
+        info.header_offset = self._archive.start_dir
         # 30 bytes of header, the name, our padding field's own 4 bytes and the ZIP64 field's 20 precede the data.
-        padding = -(self._archive.fp.tell() + 30 + len(info.filename.encode()) + 24) % _ALIGNMENT
+        padding = -(info.header_offset + 30 + len(info.filename.encode()) + 24) % _ALIGNMENT
         info.extra = struct.pack("<HH", 0x6B6D, padding) + bytes(padding)
-        header = {"descr": npy.dtype_to_descr(dtype), "fortran_order": False, "shape": tuple(map(int, shape))}
-        with self._archive.open(info, "w", force_zip64=True) as file:
-            npy.write_array_header_1_0(file, header)
+        return info
+
+    @contextmanager
+    def member(self, name: str, shape: tuple[int, ...], dtype: np.dtype) -> Iterator[IO[bytes]]:
+        """Open a member for its bytes in C order."""
+        with self._archive.open(self._entry(name), "w", force_zip64=True) as file:
+            file.write(_npy_header(shape, dtype))
             yield file
+
+    def reserve(self, name: str, shape: tuple[int, ...], dtype: np.dtype) -> GrowingMember:
+        """Leave room for a member whose bytes come later. The archive must be `seekable` and not compressed."""
+        assert self._archive.fp is not None
+        header = _npy_header(shape, dtype)
+        info = self._entry(name)
+        info.CRC = 0
+        info.file_size = info.compress_size = len(header) + math.prod(shape) * dtype.itemsize
+        info.external_attr = 0o600 << 16  # the permissions that zipfile gives
+        member = GrowingMember(self._archive.fp, info)
+        member.write(header)
+        self._archive.filelist.append(info)
+        self._archive.start_dir = member.end
+        return member
 
     def add(self, name: str, values: Any) -> None:
         """Add one array."""
@@ -75,9 +121,11 @@ class Writer:
 
 
 @contextmanager
-def write_archive(name: str, kind: str, meta: Mapping[str, Any], compress: bool = False) -> Iterator[Writer]:
+def write_archive(
+    name: str, kind: str, meta: Mapping[str, Any], compress: bool = False, seekable: bool = False
+) -> Iterator[Writer]:
     """Write an archive of this `kind`. After a failure it gets no directory, so that no reader takes it for whole."""
-    with writing(name) as file:
+    with writing(name, seekable) as file:
         archive = zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED)
         try:
             writer = Writer(archive)

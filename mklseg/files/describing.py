@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 from PIL import Image
-from threadpoolctl import threadpool_limits
 
 from mklseg.features.extractor import Extractor
 from mklseg.features.picture import crop
@@ -25,6 +24,7 @@ from mklseg.kernels.channels import Features
 from mklseg.kernels.forms import Form
 from mklseg.rows.fingerprints import fingerprint
 from mklseg.support import settings
+from mklseg.support.blas import single_blas
 from mklseg.support.errors import DataError
 from mklseg.support.hashes import digest
 from mklseg.support.lazy import cached_property
@@ -144,7 +144,7 @@ class Describer:
         items = [(name, subject) for name in ids for subject in subjects]
         stream = extractor.describe(items, lambda item: images[item[0]].take(item[1]))
         if len(items) == 1:  # it would have BLAS's threads to itself, and round otherwise than in company
-            with threadpool_limits(1):
+            with single_blas:
                 stream = iter(list(stream))
         for name in ids:
             found = {subject: next(stream) for subject in subjects}

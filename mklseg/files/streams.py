@@ -9,13 +9,18 @@ import shutil
 import stat
 import sys
 import tempfile
+import threading
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
 from mklseg.support.errors import DataError, OptionError
 from mklseg.support.resources import spill_into
+
+_COPIED_BYTES = 2**20  # at a time
+_SYNC_SECONDS = 0.25
 
 
 def shown(name: str) -> str:
@@ -55,7 +60,7 @@ def reading(name: str) -> Iterator[IO[bytes]]:
         tempfile.TemporaryFile() if is_stream(name) else source as file,
     ):
         if file is not source:
-            shutil.copyfileobj(source, file, 1 << 20)
+            shutil.copyfileobj(source, file, _COPIED_BYTES)
         if file.seek(0, os.SEEK_END) == 0:
             hint = "; did the command before this one fail?" if is_stream(name) else ""
             raise DataError(f"{shown(name)}: is empty{hint}")
@@ -81,11 +86,6 @@ def check_output(name: str, inputs: Iterable[str | os.PathLike[str] | None] = ()
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise DataError(f"{name}: cannot write in {folder}; choose another output")
     spill_into(folder)
-
-
-def scratch(output: str) -> IO[bytes]:
-    """A nameless temporary file, on the disk that `output` goes to."""
-    return tempfile.TemporaryFile(dir=None if is_stream(output) else _folder(output))
 
 
 def _folder(name: str) -> Path:
@@ -125,18 +125,42 @@ def _open_stream(name: str) -> IO[bytes]:
 
 
 @contextmanager
-def writing(name: str) -> Iterator[IO[bytes]]:
-    """Open an output. A file is written under another name and renamed once it is complete."""
+def _syncing(file: IO[bytes]) -> Iterator[None]:
+    """Bring the file to disk. That goes on while it is written, so that little is left to wait for at the end."""
+    finished = threading.Event()
+
+    def keep_syncing() -> None:
+        while not finished.wait(_SYNC_SECONDS):
+            os.fsync(file.fileno())
+
+    with ThreadPoolExecutor(1) as background:
+        task = background.submit(keep_syncing)
+        try:
+            yield
+        finally:
+            finished.set()
+        task.result()
+    file.flush()
+    os.fsync(file.fileno())
+
+
+@contextmanager
+def writing(name: str, seekable: bool = False) -> Iterator[IO[bytes]]:
+    """Open an output. A file is written under another name and renamed once it is complete.
+
+    If it must be `seekable`, a stream's content is gathered in a temporary file first.
+    """
     if is_stream(name):
-        with _open_stream(name) as stream:
-            yield stream
+        with _open_stream(name) as stream, tempfile.TemporaryFile() if seekable else stream as file:
+            yield file
+            if seekable:
+                file.seek(0)
+                shutil.copyfileobj(file, stream, _COPIED_BYTES)
         return
     partial = _folder(name) / f".mklseg-{secrets.token_hex(6)}.partial"
     try:
-        with open(partial, "xb") as file:
+        with open(partial, "xb") as file, _syncing(file):
             yield file
-            file.flush()
-            os.fsync(file.fileno())
         with suppress(FileNotFoundError):
             shutil.copymode(name, partial)
         partial.replace(Path(name).resolve())

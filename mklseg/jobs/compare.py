@@ -1,13 +1,14 @@
 """`kernels`: compares rows with each other, or with other rows, channel by channel."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from mklseg.files.archive import write_archive
+from mklseg.files.archive import Writer, write_archive
 from mklseg.files.config import config_path, plain, read_config
 from mklseg.files.shards import WHOLE, Shard
 from mklseg.files.sources import Source, channel_meta, read_sources, write_channel, write_rows
@@ -23,6 +24,7 @@ from mklseg.support.errors import DataError, OptionError, about, some
 from mklseg.support.hashes import digest
 from mklseg.support.messages import progress
 from mklseg.support.resources import require, spills
+from mklseg.support.threads import thread_count
 
 
 @dataclass(frozen=True)
@@ -104,6 +106,24 @@ def _check_room(source: Source, others: Source, comparison: Comparison, output: 
     require(f"{source.name}: comparing its rows", remedy, disk=size * (written + in_progress))
 
 
+def _write_channels(writer: Writer, channels: Iterable[tuple[str, Channel]]) -> dict[str, Any]:
+    """Write each channel while the next one is computed, and return their entries for `meta`."""
+    entries = {}
+    with ThreadPoolExecutor(1) as background:
+        written = None
+        for name, channel in channels:
+            entries[name] = channel_meta(channel)
+            if written:
+                written.result()
+            written = background.submit(write_channel, writer, name, channel)
+            if thread_count() == 1 or spills(channel.values.nbytes):
+                written.result()
+            del channel  # frees its disk before the next one is made
+        if written:
+            written.result()
+    return entries
+
+
 def compare(
     inputs: Sequence[str],
     output: str,
@@ -140,7 +160,4 @@ def compare(
     meta: dict[str, Any] = {"channels": {}, "numbered": source.numbered} | shard.meta("kernels", job, fitted)
     with write_archive(output, "kernels", meta) as writer:
         write_rows(writer, replace(source, columns=others.ids, column_hashes=others.hashes, fitted=fitted))
-        for name, channel in progress(channels, len(source.channels), "channel"):
-            write_channel(writer, name, channel)
-            meta["channels"][name] = channel_meta(channel)
-            del channel  # frees its disk before the next one is made
+        meta["channels"] |= _write_channels(writer, progress(channels, len(source.channels), "channel"))

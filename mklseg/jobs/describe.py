@@ -20,12 +20,12 @@ from mklseg.files.images.rendering import AUTOMATIC, Rendering
 from mklseg.files.images.sets import ImageSet, open_images
 from mklseg.files.shards import WHOLE, Shard
 from mklseg.files.sources import channel_meta
-from mklseg.files.spools import Spool
-from mklseg.files.streams import check_output, scratch
+from mklseg.files.streams import check_output
 from mklseg.files.tables.labels import Labels
 from mklseg.kernels.channels import Features
 from mklseg.support.errors import DataError, OptionError, some
 from mklseg.support.messages import note, progress
+from mklseg.support.resources import require
 
 _BATCH = 256  # images whose features are held at a time
 
@@ -92,16 +92,20 @@ def write_features(
 
     rows = iter(progress(_rows(describer, image_set, earlier), count, "image"))
     first = next(rows)
-    with scratch(output) as file:
-        spool = Spool(file, {name: first[name] for name in [*channels, FINGERPRINTS]}, count)
-        for place, row in enumerate(chain([first], rows)):
-            spool.put(place, row)
-        with write_archive(output, "features", meta | describer.meta() | marks) as writer:
-            writer.update({"ids": image_set.ids, "hashes": list(image_set.hashes.values())})
-            writer.update(describer.arrays())
-            writer.add_mapping("fitted", describer.fitted)
-            writer.update({f"mirror/{name}": c.mirror for name, c in channels.items() if c.mirror is not None})
-            spool.empty_into(writer)
+    size = count * sum(vector.nbytes for vector in first.values())
+    require(f"describing {count} images", "use -c fast or --shard", disk=size)
+    with write_archive(output, "features", meta | describer.meta() | marks, seekable=True) as writer:
+        writer.update({"ids": image_set.ids, "hashes": list(image_set.hashes.values())})
+        writer.update(describer.arrays())
+        writer.add_mapping("fitted", describer.fitted)
+        writer.update({f"mirror/{name}": c.mirror for name, c in channels.items() if c.mirror is not None})
+        members = {
+            name: writer.reserve(name, (count, len(first[name])), first[name].dtype)
+            for name in [*channels, FINGERPRINTS]
+        }
+        for row in chain([first], rows):
+            for name, member in members.items():
+                member.write(row[name].data)
     if reuse:
         kept = len(channels.keys() & earlier.channels.keys())
         known = sum(content in earlier.places for content in image_set.hashes.values())

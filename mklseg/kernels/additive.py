@@ -6,83 +6,92 @@ transposed, a tile at a time, which makes the inner loop run over rows, with no 
 
 import numpy as np
 
-from mklseg.support.compiled import vectorised
+from mklseg.support.compiled import subroutine, vectorised
 
 _BINS = 128  # bins in a tile; also how many terms are summed in single precision
-_EMPTY = np.float32(2.0**30)  # the reciprocal of an empty bin; its fourth power still fits a float32
+_LEAST = np.float32(2.0**-30)  # stands in for an empty bin; the fourth power of its reciprocal still fits a float32
+
+
+@subroutine
+def _list_filled(row: np.ndarray, start: int, bins: np.ndarray, values: np.ndarray) -> int:
+    """List the non-zero bins of the tile at `start`, pad them with the bin past the last, and return their count."""
+    count = 0
+    for k in range(start, min(start + _BINS, len(row))):
+        bins[count] = k
+        values[count] = row[k]
+        count += row[k] > _LEAST  # without a branch
+    for k in range(4):
+        bins[count + k] = len(row)
+        values[count + k] = _LEAST
+    return count
 
 
 @vectorised
-def _add_tile(x: np.ndarray, y: np.ndarray, scale: float, harmonic: bool, out: np.ndarray) -> None:
-    unit = np.float32(scale)
+def _add_harmonic(
+    x: np.ndarray, reciprocals: np.ndarray, bins: np.ndarray, values: np.ndarray, sums: np.ndarray, out: np.ndarray
+) -> None:
+    """xy/(x + y) = 1/(1/x + 1/y), and four such terms share one division."""
     one = np.float32(1)
-    least = one / _EMPTY
-    panel = np.empty((_BINS + 1, len(y)), np.float32)  # y's bins, and an empty one to pad with
-    sums = np.empty(len(y), np.float32)
-    bins = np.empty(_BINS + 4, np.uint32)
-    values = np.empty(_BINS + 4, np.float32)
-    for j in range(len(y)):
-        panel[_BINS, j] = _EMPTY if harmonic else 0
     for start in range(0, x.shape[1], _BINS):
-        width = min(_BINS, x.shape[1] - start)
-        for j in range(len(y)):
-            source = y[j, start:]
-            for k in range(width):
-                panel[k, j] = source[k] * unit
-        if harmonic:  # xy/(x + y) = 1/(1/x + 1/y)
-            for k in range(width):
-                for j in range(len(y)):
-                    panel[k, j] = one / max(panel[k, j], least)
         for i in range(len(x)):
-            source = x[i, start:]
-            count = 0
-            for k in range(width):
-                bins[count] = k
-                values[count] = source[k] * unit
-                count += values[count] > least  # keeps the non-zero bins, without a branch
-            for k in range(count, count + 4):
-                bins[k] = _BINS
-                values[k] = least
-            for j in range(len(y)):
+            for k in range(0, _list_filled(x[i], start, bins, values), 4):
+                xa = one / values[k]
+                xb = one / values[k + 1]
+                xc = one / values[k + 2]
+                xd = one / values[k + 3]
+                ka = bins[k]
+                kb = bins[k + 1]
+                kc = bins[k + 2]
+                kd = bins[k + 3]
+                for j in range(len(sums)):
+                    a = xa + reciprocals[ka, j]
+                    b = xb + reciprocals[kb, j]
+                    c = xc + reciprocals[kc, j]
+                    d = xd + reciprocals[kd, j]
+                    ab = a * b
+                    cd = c * d
+                    sums[j] += ((a + b) * cd + (c + d) * ab) / (ab * cd)
+            for j in range(len(sums)):
+                out[i, j] += sums[j]
                 sums[j] = 0
-            for k in range(0, count, 4):
-                ya = panel[bins[k]]
-                yb = panel[bins[k + 1]]
-                yc = panel[bins[k + 2]]
-                yd = panel[bins[k + 3]]
+
+
+@vectorised
+def _add_minima(
+    x: np.ndarray, panel: np.ndarray, bins: np.ndarray, values: np.ndarray, sums: np.ndarray, out: np.ndarray
+) -> None:
+    for start in range(0, x.shape[1], _BINS):
+        for i in range(len(x)):
+            for k in range(0, _list_filled(x[i], start, bins, values), 4):
                 xa = values[k]
                 xb = values[k + 1]
                 xc = values[k + 2]
                 xd = values[k + 3]
-                if harmonic:  # four terms to a division
-                    xa = one / xa
-                    xb = one / xb
-                    xc = one / xc
-                    xd = one / xd
-                    for j in range(len(y)):
-                        a = xa + ya[j]
-                        b = xb + yb[j]
-                        c = xc + yc[j]
-                        d = xd + yd[j]
-                        ab = a * b
-                        cd = c * d
-                        sums[j] += ((a + b) * cd + (c + d) * ab) / (ab * cd)
-                else:
-                    for j in range(len(y)):
-                        a = xa if xa < ya[j] else ya[j]
-                        b = xb if xb < yb[j] else yb[j]
-                        c = xc if xc < yc[j] else yc[j]
-                        d = xd if xd < yd[j] else yd[j]
-                        sums[j] += (a + b) + (c + d)
-            for j in range(len(y)):
+                ka = bins[k]
+                kb = bins[k + 1]
+                kc = bins[k + 2]
+                kd = bins[k + 3]
+                for j in range(len(sums)):
+                    first = min(xa, panel[ka, j]) + min(xb, panel[kb, j])
+                    second = min(xc, panel[kc, j]) + min(xd, panel[kd, j])
+                    sums[j] += first + second
+            for j in range(len(sums)):
                 out[i, j] += sums[j]
+                sums[j] = 0
 
 
 def _sums(x: np.ndarray, y: np.ndarray, harmonic: bool) -> np.ndarray:
     # The largest value becomes 2^20, so that the stand-in for zero lies 50 binary places below it.
     scale = 2.0**20 / max(float(x.max()), float(y.max()), 1e-30)
+    panel = np.zeros((y.shape[1] + 1, len(y)), np.float32)  # y's bins, and an empty one to pad with
+    np.multiply(y.T, scale, out=panel[:-1])
+    if harmonic:
+        np.divide(1, np.maximum(panel, _LEAST, out=panel), out=panel)
+    bins = np.empty(_BINS + 4, np.uint32)
+    values = np.empty(_BINS + 4, np.float32)
     out = np.zeros((len(x), len(y)))
-    _add_tile(x, y, scale, harmonic, out)
+    add = _add_harmonic if harmonic else _add_minima
+    add(x * scale, panel, bins, values, np.zeros(len(y), np.float32), out)
     return out / scale
 
 

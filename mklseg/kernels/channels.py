@@ -7,7 +7,8 @@ from typing import Self
 import numpy as np
 
 from mklseg.kernels.forms import Bank, Form
-from mklseg.kernels.pairwise import pairwise, self_values
+from mklseg.kernels.mirrored import mirrored_products
+from mklseg.kernels.pairwise import DOT, pairwise, self_values
 from mklseg.kernels.scaling import Scaling, fit_scaling
 from mklseg.support.errors import DataError, about
 from mklseg.support.lazy import cached_property
@@ -117,11 +118,16 @@ def measured(channel: Features, others: np.ndarray | None = None, mirrored: bool
         others = form.columns_of(others)
     if form.measure.histograms and any(side.min() < 0 for side in (x, others) if side is not None):
         raise DataError(f"has negative values, but the {form.kernel} kernel is for histograms; use rbf")
-    mirror = None
-    if mirrored and channel.mirror is not None and not form.variables:
-        mirror = pairwise(form.measure, x, others, channel.mirror)
-    own = None if form.measure.distance else self_values(form.measure, x)
-    return Pairwise(pairwise(form.measure, x, others), form, mirror, channel.signature, channel.columns, own)
+    flip = channel.mirror if mirrored and not form.variables else None
+    if flip is not None and form.measure is DOT:
+        values, mirror = mirrored_products(x, others, flip)
+    else:
+        values = pairwise(form.measure, x, others)
+        mirror = None if flip is None else pairwise(form.measure, x, others, flip)
+    own = None
+    if not form.measure.distance:
+        own = values.diagonal().copy() if others is None else self_values(form.measure, x)
+    return Pairwise(values, form, mirror, channel.signature, channel.columns, own)
 
 
 def pairs_for(

@@ -3,14 +3,16 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise as neighbours
 from itertools import product
 
 import numpy as np
 
 from mklseg.features.mirror import reflect
-from mklseg.support.resources import zeros
-from mklseg.support.threads import imap
+from mklseg.support.blas import single_blas
+from mklseg.support.resources import bands, zeros
+from mklseg.support.threads import each, imap
 
 
 @dataclass(frozen=True)
@@ -58,14 +60,24 @@ def _intersection(x: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 DOT = Measure(_dot)
 ROOT_DOT = Measure(_root_dot, histograms=True)
-SQUARED = Measure(squared_distances, distance=True)
+SQUARED = Measure(squared_distances, distance=True, tile=512)
 CHI2 = Measure(_chi2, distance=True, histograms=True, tile=256, chunk=16384)
 INTERSECTION = Measure(_intersection, histograms=True, tile=256, chunk=16384)
 
 
-def _parts(length: int, most: int) -> list[slice]:
+def parts(length: int, most: int) -> list[slice]:
+    """Runs of about equal length, none longer than `most`, that cover `length` places."""
     edges = np.linspace(0, length, math.ceil(length / most) + 1).astype(int)
     return [slice(start, stop) for start, stop in neighbours(edges)]
+
+
+def tiles_of(height: int, width: int, side: int, symmetric: bool) -> list[tuple[slice, slice]]:
+    """The rows and columns of a matrix's tiles. A symmetric one has those above the diagonal, then those on it."""
+    tiles = list(product(parts(height, side), parts(width, side)))
+    if not symmetric:
+        return tiles
+    above = [(rows, columns) for rows, columns in tiles if rows.start < columns.start]
+    return above + [(rows, columns) for rows, columns in tiles if rows == columns]
 
 
 def pairwise(
@@ -78,14 +90,11 @@ def pairwise(
     symmetric = y is None
     other = x if y is None else y
     dtype = np.promote_types(x.dtype, np.float32)
-    tiles = list(product(_parts(len(x), measure.tile), _parts(len(other), measure.tile)))
-    if symmetric:
-        tiles = [(rows, columns) for rows, columns in tiles if rows.start <= columns.start]
-    chunks = _parts(x.shape[1], measure.chunk or x.shape[1])
-    tasks = [(rows, columns, chunk) for rows, columns in tiles for chunk in chunks]
+    tiles = tiles_of(len(x), len(other), measure.tile, symmetric)
+    chunks = parts(x.shape[1], measure.chunk or x.shape[1])
+    out = zeros((len(x), len(other)), dtype)
 
-    def compare(task: tuple[slice, slice, slice]) -> np.ndarray:
-        rows, columns, chunk = task
+    def compare(rows: slice, columns: slice, chunk: slice) -> np.ndarray:
         left = np.asarray(x[rows, chunk], dtype)
         if flip is not None:
             return measure.compare(left, reflect(other[columns], flip[chunk], dtype))
@@ -93,15 +102,22 @@ def pairwise(
             return measure.compare(left, left)
         return measure.compare(left, np.asarray(other[columns, chunk], dtype))
 
-    out = zeros((len(x), len(other)), dtype)
-    for (rows, columns, _), part in zip(tasks, imap(compare, tasks), strict=True):
-        out[rows, columns] += part
-    if symmetric:
-        for rows, columns in tiles:
-            tile = out[rows, columns]
-            out[columns, rows] = (tile + tile.T) / 2 if rows == columns else tile.T
-        if measure.distance and flip is None:
-            np.fill_diagonal(out, 0)
+    def fill(tile: tuple[slice, slice]) -> None:
+        rows, columns = tile
+        total = out[rows, columns]
+        for part in imap(partial(compare, rows, columns), chunks):
+            total += part
+        if symmetric:
+            out[columns, rows] = (total + total.T) / 2 if rows == columns else total.T
+
+    with single_blas:
+        if len(tiles) >= len(chunks):
+            each(fill, tiles)
+        else:  # the threads share each tile's chunks instead
+            for tile in tiles:
+                fill(tile)
+    if symmetric and measure.distance and flip is None:
+        np.fill_diagonal(out, 0)
     return out
 
 
@@ -111,7 +127,10 @@ def self_values(measure: Measure, x: np.ndarray) -> np.ndarray:
         return np.zeros(len(x), np.float32)
     dtype = np.promote_types(x.dtype, np.float32)
     values = np.empty(len(x), dtype)
-    for rows in _parts(len(x), 64):
+
+    def fill(rows: slice) -> None:
         band = np.asarray(x[rows], dtype)
         values[rows] = band.sum(1) if measure.histograms else np.einsum("ij,ij->i", band, band)
+
+    each(fill, bands(x))
     return values
