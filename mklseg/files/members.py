@@ -62,7 +62,8 @@ class Members(Mapping[str, np.ndarray]):
     def __init__(self, file: IO[bytes], memory: mmap.mmap, name: str) -> None:
         self._name = name
         self._contents: dict[str, tuple[memoryview, int]] = {}  # with the checksum
-        self._checked: dict[str, np.ndarray] = {}
+        self._arrays: dict[str, np.ndarray] = {}
+        self._checked: set[str] = set()
         with damage_in(name), zipfile.ZipFile(file) as archive:
             entries = archive.infolist()
             _check_directory(entries, memory)
@@ -82,14 +83,22 @@ class Members(Mapping[str, np.ndarray]):
         start = entry.header_offset + _LOCAL_HEADER + sum(lengths)
         return memoryview(memory)[start : start + entry.file_size]
 
+    def unchecked(self, member: str) -> np.ndarray:
+        """The array, before its checksum is compared. Looking it up does that."""
+        if member not in self._arrays:
+            content, _ = self._contents[member]
+            with damage_in(self._name):
+                self._arrays[member] = npy_array(content, member)
+        return self._arrays[member]
+
     def __getitem__(self, member: str) -> np.ndarray:
         if member not in self._checked:
             content, checksum = self._contents[member]
             with damage_in(self._name):
                 if zlib_ng.crc32(content) != checksum:  # five times as fast as zlib's
                     raise ValueError(f"the checksum of {member!r} is wrong")
-                self._checked[member] = npy_array(content, member)
-        return self._checked[member]
+            self._checked.add(member)
+        return self.unchecked(member)
 
     def __contains__(self, member: object) -> bool:
         return member in self._contents

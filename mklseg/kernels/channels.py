@@ -12,7 +12,9 @@ from mklseg.kernels.pairwise import DOT, pairwise, self_values
 from mklseg.kernels.scaling import Scaling, fit_scaling
 from mklseg.support.errors import DataError, about
 from mklseg.support.lazy import cached_property
-from mklseg.support.resources import bands, empty
+from mklseg.support.resources import empty
+
+_GATHERED = 2**17  # values of whole rows that stay in the cache while their columns are picked
 
 
 @dataclass(frozen=True)
@@ -94,19 +96,22 @@ class Pairwise(Channel):
         return replace(self, values=block(self.values, rows, columns), mirror=mirror, own=own)
 
 
-def block(matrix: np.ndarray, rows: np.ndarray | slice, columns: np.ndarray | None) -> np.ndarray:
-    """A submatrix, gathered row by row, which is faster than `np.ix_` and holds no more."""
-    if columns is None and isinstance(rows, slice):
+def block(
+    matrix: np.ndarray, rows: np.ndarray | slice, columns: np.ndarray | None, out: np.ndarray | None = None
+) -> np.ndarray:
+    """A submatrix, gathered a few rows at a time, which is faster than `np.ix_` and holds no more."""
+    if columns is None and isinstance(rows, slice) and out is None:
         return matrix[rows]
     rows = np.arange(len(matrix))[rows]
-    width = matrix.shape[1] if columns is None else len(columns)
-    out = empty((len(rows), width), matrix.dtype)
-    if columns is None:
-        for band in bands(out):
+    if out is None:
+        out = empty((len(rows), matrix.shape[1] if columns is None else len(columns)), matrix.dtype)
+    step = max(_GATHERED // max(matrix.shape[1], 1), 1)
+    for start in range(0, len(rows), step):
+        band = slice(start, start + step)
+        if columns is None:
             out[band] = matrix[rows[band]]
-        return out
-    for row, target in zip(rows.tolist(), out, strict=True):
-        matrix[row].take(columns, out=target, mode="clip")
+        else:
+            matrix[rows[band]].take(columns, axis=1, out=out[band], mode="clip")
     return out
 
 
