@@ -41,8 +41,8 @@ class Limits:
         return np.ascontiguousarray(np.argwhere(self.allow(widths[:, None], heights)) + 1)
 
 
-def cell_edges(start: int, stop: int, grid: int) -> np.ndarray:
-    """Where a pyramid's level divides a side of a box, (grid + 1,)."""
+def cell_edges(start: np.ndarray | int, stop: np.ndarray | int, grid: int) -> np.ndarray:
+    """Where a pyramid's level divides a side of a box, (grid + 1,). With (n, 1) each, the result is (n, grid + 1)."""
     return start + ((stop - start) * np.arange(grid + 1) + grid // 2) // grid
 
 

@@ -4,10 +4,12 @@ from itertools import product
 
 import numpy as np
 import pytest
+from scipy import ndimage
 from scipy.stats import multivariate_normal
 
 from mklseg.recognition.constellation.em import fit_em
 from mklseg.recognition.constellation.hypotheses import Candidates, Clutter, Component, Posterior
+from mklseg.recognition.constellation.patterns import _local_maxima
 
 SHAPE = np.array([[0, 0], [30, 5], [10, 40]], float)
 CLUTTER = Clutter(np.full(3, 2e-4), np.ones(3))
@@ -68,3 +70,26 @@ def test_em_never_falls_and_recovers_a_planted_model(shapes):
         places = component.mean.reshape(3, 2)
         assert np.abs(places - places[0] - shape).max() < 1
         assert component.presence[7] == pytest.approx(0.9**3, abs=0.1)
+
+
+def test_local_maxima_are_the_highest_of_those_that_a_maximum_filter_finds():
+    for rng in map(np.random.default_rng, range(20)):
+        maps = rng.normal(size=(*rng.integers(1, 14, 2), 3))
+        maps[rng.random(maps.shape) < rng.random()] = -np.inf
+        places, values = _local_maxima(maps, 2, 4)
+        for plane, own_places, own_values in zip(np.moveaxis(maps, 2, 0), places, values, strict=True):
+            maxima = plane[plane == ndimage.maximum_filter(plane, 5)]
+            assert own_values.tolist() == sorted([*maxima, *[-np.inf] * 4], reverse=True)[:4]
+            is_real = own_values > -np.inf
+            assert (plane.ravel()[own_places[is_real]] == own_values[is_real]).all()
+
+
+def test_a_search_with_too_little_room_is_repeated(monkeypatch):
+    rng = np.random.default_rng(0)
+    found = Candidates(np.full((2, 2), 3), rng.normal(size=(2, 2, 3, 2)), rng.random((2, 2, 3)), np.ones(2))
+    component = Component(np.arange(2), np.zeros(4), 9 * np.eye(4), np.full(4, 0.25), np.ones(2))
+    clutter = Clutter(np.ones(2), np.ones(2))
+    expected = Posterior(component, clutter, found).logs
+    monkeypatch.setattr("mklseg.recognition.constellation.hypotheses._USUAL_ROOM", 5)
+    assert len(expected) == 2 * 4 * 4
+    assert Posterior(component, clutter, found).logs.tolist() == expected.tolist()

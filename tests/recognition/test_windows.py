@@ -105,9 +105,10 @@ def test_structured_training_separates_every_window_by_its_loss(tools, noise):
         assert any(trainer.learn(np.arange(3)) == 0 for _ in range(50))
         violations = []
         for index, example in enumerate(examples):
-            (cells,) = trainer.scales(index).levels.values()
+            scales = trainer.scales(index)
+            ((level, cells),) = scales.levels.items()
             windows = np.vstack([example.boxes, every_window(model, cells)])
-            scores = np.array([trainer.model.vector(cells, window) for window in windows]) @ trainer.model.weights[0]
+            scores = trainer.model.vectors(scales, windows, np.full(len(windows), level)) @ trainer.model.weights[0]
             losses = 1 - iou(windows, example.boxes)[:, 0]
             violations.append((scores + losses - scores[0]).max())
         return max(violations)

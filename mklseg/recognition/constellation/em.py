@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import logsumexp
 
 from mklseg.recognition.constellation.hypotheses import CUTOFF, TINY, Candidates, Clutter, Component, Posterior
 
@@ -46,7 +45,7 @@ def fit_em(
     for _ in range(steps):
         posteriors = [Posterior(component, clutter, found, cutoff) for component in components]
         joint = np.array([posterior.joint for posterior in posteriors])
-        ratios = logsumexp(joint, 0)
+        ratios = np.logaddexp.reduce(joint)
         history.append(float(ratios.sum() + counts @ np.log(clutter.rates) - area * clutter.rates.sum()))
 
         components = []

@@ -10,7 +10,6 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from scipy.special import logsumexp
 
 from mklseg.support.compiled import compiled, subroutine
 from mklseg.support.stored import stored
@@ -256,4 +255,4 @@ class Posterior:
 
 def log_ratios(components: list[Component], clutter: Clutter, found: Candidates, cutoff: float = CUTOFF) -> np.ndarray:
     """Each image's log-likelihood ratio of the mixture against clutter alone, (images,)."""
-    return logsumexp([Posterior(component, clutter, found, cutoff).joint for component in components], 0)
+    return np.logaddexp.reduce([Posterior(component, clutter, found, cutoff).joint for component in components])

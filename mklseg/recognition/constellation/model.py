@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from PIL import Image
-from scipy.special import logsumexp
 
 from mklseg.recognition.constellation.hypotheses import CUTOFF, Clutter, Component, Posterior
 from mklseg.recognition.constellation.patterns import PatternFinder, candidates_among
@@ -48,7 +47,7 @@ class Constellation(Stage):
         greys = [self.finder.grey(image, scale) for scale in self.scales]
         found = candidates_among([self.finder.peaks(grey, self.filters) for grey in greys])
         joint = np.array([Posterior(one, self.clutter, found, self.cutoff).joint for one in self.components])
-        ratios = logsumexp(joint, 0)
+        ratios = np.logaddexp.reduce(joint)
         level = int(ratios.argmax())
         view = int(joint[:, level].argmax())
         score = ratios[level] if found.counts.any() else ratios[level] - self.blank_penalty

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image
-from scipy import ndimage
 
 from mklseg.features.filters import blur
 from mklseg.features.picture import unit
 from mklseg.features.sift import Sift
 from mklseg.grouping.clustering import kmeans
 from mklseg.recognition.constellation.hypotheses import Candidates
+from mklseg.support.blas import single_blas
 from mklseg.support.errors import DataError
 from mklseg.support.stored import stored
 from mklseg.support.threads import each
@@ -69,20 +69,43 @@ class PatternFinder:
     def peaks(self, grey: np.ndarray, filters: np.ndarray) -> Peaks:
         """Where `filters` respond most. They are (patterns, 129): weights on SIFT, and an offset."""
         descriptors, positions = self.dense(grey)
-        responses = descriptors @ filters[:, :-1].T + filters[:, -1]
-        textured = descriptors.max(2, keepdims=True) > 0
-        places, values = _local_maxima(np.where(textured, responses, -np.inf), self.reach, self.most)
+        rows = descriptors.reshape(-1, _WIDTH)
+        responses = rows @ filters[:, :-1].T
+        responses += filters[:, -1]
+        is_flat = rows @ np.ones(_WIDTH, np.float32) == 0  # no entry is negative
+        responses[is_flat] = -np.inf
+        places, values = _local_maxima(responses.reshape(*descriptors.shape[:2], -1), self.reach, self.most)
         return Peaks(positions.reshape(-1, 2)[places], values, grey.size)
 
 
+def _highest_nearby(maps: np.ndarray, reach: int) -> np.ndarray:
+    """The highest value within `reach` steps along the first axis."""
+    highest = maps.copy(order="K")
+    for step in range(1, reach + 1):
+        np.maximum(highest[step:], maps[:-step], out=highest[step:])
+        np.maximum(highest[:-step], maps[step:], out=highest[:-step])
+    return highest
+
+
 def _local_maxima(maps: np.ndarray, reach: int, most: int) -> tuple[np.ndarray, np.ndarray]:
-    """For each of (height, width, maps), its highest local maxima: flat places and values, both (maps, most)."""
-    is_maximum = maps == ndimage.maximum_filter(maps, 2 * reach + 1, axes=(0, 1))
-    flat = np.where(is_maximum, maps, -np.inf).reshape(-1, maps.shape[2]).T
-    places = np.argpartition(-flat, min(most, flat.shape[1]) - 1, 1)[:, :most]
-    order = np.argsort(-np.take_along_axis(flat, places, 1), 1)
-    places = np.take_along_axis(places, order, 1)
-    return places, np.take_along_axis(flat, places, 1)
+    """For each of (height, width, maps), its highest local maxima: flat places and values, both (maps, most).
+
+    Where a map has fewer, the rest have the value −∞.
+    """
+    highest = _highest_nearby(_highest_nearby(maps, reach).swapaxes(0, 1), reach).swapaxes(0, 1)
+    maxima = np.flatnonzero((maps == highest) & (maps > -np.inf))
+    places, owners = np.divmod(maxima, maps.shape[2])
+    values = maps.ravel()[maxima]
+    order = np.lexsort([-values, owners])
+    ranks = np.arange(len(order)) - np.searchsorted(owners[order], owners[order])
+    best = order[ranks < most]
+    slots = (owners[best], ranks[ranks < most])
+
+    best_places = np.zeros((maps.shape[2], most), int)
+    best_places[slots] = places[best]
+    best_values = np.full((maps.shape[2], most), -np.inf, maps.dtype)
+    best_values[slots] = values[best]
+    return best_places, best_values
 
 
 def candidates_among(peaks: Sequence[Peaks], thresholds: np.ndarray | float = 0) -> Candidates:
@@ -138,4 +161,5 @@ def learn_patterns(
     kept = np.flatnonzero(members >= min(_LEAST_CLUSTER, members.max()))
     centres = np.array([own_descriptors[labels == cluster].mean(0) for cluster in kept])
     mean_patches = np.array([own_patches[labels == cluster].mean(0) for cluster in kept])
-    return _whitened_filters(centres, np.concatenate(descriptors)), mean_patches
+    with single_blas:  # its rounding depends on its threads
+        return _whitened_filters(centres, np.concatenate(descriptors)), mean_patches

@@ -7,6 +7,7 @@ import numpy as np
 from mklseg.kernels.pairwise import squared_distances
 from mklseg.learning.losses import hinge
 from mklseg.learning.svm.dual import solve
+from mklseg.recognition.grams import extended_gram
 
 _POSE_DEVIATION = 0.75  # of k_pose, in the usual steps between poses
 _IMAGE_SCALE = 0.25  # of k_pose on features, as a share of their mean squared distance
@@ -64,7 +65,8 @@ class TupleSvm:
         self._cost = cost
         self._positive_count = len(positives)
         self._mean = positives.mean(0)
-        self._features = positives
+        self._centred = positives - self._mean
+        self._products = extended_gram(np.empty((0, 0)), np.empty(0, int), self._centred)
         self._members = kernel.members
         self.beta = np.zeros(len(positives))
         self.shares = np.zeros((len(kernel.nearness), len(positives)), np.float32)
@@ -79,16 +81,17 @@ class TupleSvm:
         """Drop the negatives that are no support vectors, add these, (n, features) and (n,), and solve again."""
         kept = self.beta != 0
         kept[: self._positive_count] = True
-        self._features = np.vstack([self._features[kept], features])
+        self._centred = np.vstack([self._centred[kept], features - self._mean])
+        self._products = extended_gram(self._products, np.flatnonzero(kept), self._centred)
         self._members = np.append(self._members[kept], members)
         start = np.append(self.beta[kept], np.zeros(len(features)))
 
-        centred = self._features - self._mean
-        gram = (centred @ centred.T + 1) * self._nearness[self._members].take(self._members, 1)
-        rows = np.arange(len(centred))
+        gram = self._nearness[self._members].take(self._members, 1)
+        gram *= self._products + 1
+        rows = np.arange(len(gram))
         solution = solve(hinge(rows, rows < self._positive_count, self._cost), gram, 0.01, start)
 
         self.beta = solution.beta
         self.shares = self._nearness[:, self._members] * self.beta.astype(np.float32)
-        self.weights = self.shares @ centred
+        self.weights = self.shares @ self._centred
         self.biases = (solution.offsets[0] + self.shares.sum(1) - self.weights @ self._mean).astype(np.float32)

@@ -12,6 +12,7 @@ from mklseg.recognition.families.frames import Frame
 from mklseg.recognition.families.kernel import PoseKernel, TupleSvm
 from mklseg.recognition.families.multiplicative import Family
 from mklseg.recognition.stages import Method, Task, Trained
+from mklseg.support.blas import single_blas
 from mklseg.support.boxes import iou, sizes
 from mklseg.support.errors import DataError, some
 from mklseg.support.messages import note
@@ -71,13 +72,14 @@ def _background(
 ) -> list[_Negative]:
     """The background windows of an image that some member likes best; with `rng`, random ones."""
     truths = frame.around(example.boxes)
-    found = []
+    found: list[_Negative] = []
     for windows, features in frame.windows(example.load()):
-        clear = features[iou(windows, truths).max(1, initial=0) < _BACKGROUND]
-        scores = rng.random((len(clear), len(svm.biases))) if rng else svm.scores(clear)
-        for row in np.argsort(-scores.max(1))[: most // 2 + 1]:
-            # A copy, so that the band can be freed.
-            found.append(_Negative(scores[row].max(), clear[row].copy(), scores[row].argmax()))
+        clear = np.flatnonzero(iou(windows, truths).max(1, initial=0) < _BACKGROUND)
+        scores = rng.random((len(clear), len(svm.biases))) if rng else svm.scores(features)[clear]
+        best = scores.max(1)
+        rows = np.argsort(-best)[: most // 2 + 1]
+        # Indexing by an array copies, so that the band can be freed.
+        found += map(_Negative, best[rows].tolist(), features[clear[rows]], scores[rows].argmax(1).tolist())
     return sorted(found, key=lambda negative: -negative.score)[:most]
 
 
@@ -178,11 +180,12 @@ def _train(task: Task) -> Trained:
         return frame.describe(objects.examples[row].load().convert("L"), windows[row])
 
     positives = np.array(each(describe, range(len(windows))))
-    if plan.pose.names and not plan.non_parametric:
-        kernel = PoseKernel.on_poses(plan.pose.embedded(objects.poses), objects.classes, plan.sharing)
-    else:
-        kernel = PoseKernel.on_images(positives, objects.classes, plan.sharing)
-    family = _family(task, objects, frame, kernel, positives)
+    with single_blas:  # its rounding depends on its threads
+        if plan.pose.names and not plan.non_parametric:
+            kernel = PoseKernel.on_poses(plan.pose.embedded(objects.poses), objects.classes, plan.sharing)
+        else:
+            kernel = PoseKernel.on_images(positives, objects.classes, plan.sharing)
+        family = _family(task, objects, frame, kernel, positives)
     if not plan.pose.names:
         note("give a pose to these modes, then train with --pose and --non-parametric:\n" + "\n".join(family.sources))
     return Trained(family)

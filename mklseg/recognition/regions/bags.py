@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy import ndimage
 
 from mklseg.features import mirror
 from mklseg.features.picture import normalised
@@ -113,10 +112,14 @@ def _distinct_nodes(tree: RegionTree, settings: BagSettings) -> list[int]:
 
 def _bounding_boxes(leaves: np.ndarray, members: np.ndarray) -> np.ndarray:
     """The box around each set of leaves: `members` is (sets, leaves), and the result (sets, 4)."""
+    from scipy import ndimage  # the other detectors start without SciPy
+
     slices = ndimage.find_objects(leaves + 1)
     leaf_boxes = np.array([(x.start, y.start, x.stop, y.stop) for y, x in slices])
-    starts = np.where(members[..., None], leaf_boxes[:, :2], max(leaves.shape)).min(1)
-    stops = np.where(members[..., None], leaf_boxes[:, 2:], 0).max(1)
+    sets, own_leaves = np.nonzero(members)
+    firsts = np.searchsorted(sets, np.arange(len(members)))
+    starts = np.minimum.reduceat(leaf_boxes[own_leaves, :2], firsts)
+    stops = np.maximum.reduceat(leaf_boxes[own_leaves, 2:], firsts)
     return np.hstack([starts, stops])
 
 

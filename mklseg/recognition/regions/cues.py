@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
 
 from mklseg.features import mirror
 from mklseg.features.filters import blur, orientation_planes
@@ -34,6 +33,8 @@ def _soft_bins(values: np.ndarray, centres: Sequence[float]) -> np.ndarray:
 
 def _contour(scene: Scene, settings: CueSettings) -> np.ndarray:
     """The contours' strength, in eight directions."""
+    from scipy import ndimage  # the other detectors start without SciPy
+
     strength = scene.hierarchy.contours
     smooth = blur(np.pad(strength, 2, mode="edge"), settings.blur)
     directions = orientation_planes(smooth, 8, 2)[2:-2, 2:-2]

@@ -16,6 +16,7 @@ from mklseg.support.stored import stored
 _BINS = 12
 _ORIENTATIONS = _BINS + _BINS // 2  # signed, then unsigned; a fixed length lets the loops unroll
 _LEVEL = 1 / 255  # gradients are kept as bytes
+_AXES = np.array([0, 1, 0, 1])  # of a box's coordinates
 _SYMMETRIC = 1e-8  # a descriptor is its own mirror image if the squares of its odd dimensions sum to less
 
 
@@ -43,15 +44,26 @@ def _sum_parts(
     word_value: float,
     rows: np.ndarray,
     columns: np.ndarray,
+    mean: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    for row in range(len(rows) - 1):
-        for column in range(len(columns) - 1):
-            for y in range(rows[row], rows[row + 1]):
-                for x in range(columns[column], columns[column + 1]):
-                    out[row, column, _ORIENTATIONS + words[y, x]] += word_value
-                    for k in range(_ORIENTATIONS):
-                        out[row, column, k] += gradients[y, x, k] * _LEVEL
+    windows, row_count, column_count, depth = out.shape
+    for window in range(windows):
+        for row in range(row_count):
+            top = rows[window, row]
+            bottom = rows[window, row + 1]
+            for column in range(column_count):
+                left = columns[window, column]
+                right = columns[window, column + 1]
+                total = out[window, row, column]
+                area = np.float32((bottom - top) * (right - left))
+                for k in range(depth):
+                    total[k] = -area * mean[k]
+                for y in range(top, bottom):
+                    for x in range(left, right):
+                        total[_ORIENTATIONS + words[y, x]] += word_value
+                        for k in range(_ORIENTATIONS):
+                            total[k] += np.float32(gradients[y, x, k]) * np.float32(_LEVEL)
 
 
 @dataclass(frozen=True)
@@ -70,11 +82,11 @@ class Cells:
 
     def to_image(self, boxes: np.ndarray) -> np.ndarray:
         """Boxes, (..., 4), from cells to pixels."""
-        return (boxes - self.border) * np.tile(self.step, 2)
+        return (boxes - self.border) * self.step[_AXES]
 
     def to_grid(self, boxes: np.ndarray) -> np.ndarray:
         """Boxes, (..., 4), from pixels to cells."""
-        return boxes / np.tile(self.step, 2) + self.border
+        return boxes / self.step[_AXES] + self.border
 
     def planes(self, weights: np.ndarray, mean: np.ndarray) -> np.ndarray:
         """Each cell's features, less their mean, times (features, planes) weights: (rows, columns, planes)."""
@@ -86,11 +98,13 @@ class Cells:
         return out
 
     def pooled(self, rows: np.ndarray, columns: np.ndarray, mean: np.ndarray) -> np.ndarray:
-        """The sums of the features, less their mean, between these lines: (parts, features)."""
-        sums = np.zeros((len(rows) - 1, len(columns) - 1, len(mean)), np.float32)
-        _sum_parts(self.gradients, self.words, self.word_value, rows, columns, sums)
-        areas = np.outer(np.diff(rows), np.diff(columns)).astype(np.float32)
-        return (sums - areas[..., None] * mean).reshape(-1, len(mean))
+        """The sums of the features, less their mean, between each window's lines: (windows, parts, features).
+
+        `rows` and `columns` are (windows, lines).
+        """
+        sums = np.empty((len(rows), rows.shape[1] - 1, columns.shape[1] - 1, len(mean)), np.float32)
+        _sum_parts(self.gradients, self.words, self.word_value, rows, columns, mean.astype(np.float32), sums)
+        return sums.reshape(len(rows), -1, len(mean))
 
 
 def feature_mirror(vocabulary: Vocabulary) -> np.ndarray:

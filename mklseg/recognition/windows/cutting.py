@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mklseg.learning.svm.dual import Dual, solve
+from mklseg.recognition.grams import extended_gram
 
 _NEARLY_ACTIVE = 0.1  # a constraint without weight is kept while it comes this near to its example's slack
 
@@ -61,9 +62,12 @@ class WorkingSet:
         return len(violated)
 
     def _replace_rows(self, kept: np.ndarray, new: Sequence[Constraint]) -> None:
-        self._vectors = np.vstack([self._vectors[kept], [constraint.vector for constraint in new]], dtype=np.float32)
-        new_rows = self._vectors[len(kept) :] @ self._vectors.T
-        self._gram = np.block([[self._gram[np.ix_(kept, kept)], new_rows[:, : len(kept)].T], [new_rows]])
+        old = len(kept)
+        vectors = np.empty((old + len(new), len(self.weights)), np.float32)
+        self._vectors.take(kept, 0, vectors[:old], mode="clip")  # the usual mode copies twice
+        np.stack([constraint.vector for constraint in new], out=vectors[old:])
+        self._vectors = vectors
+        self._gram = extended_gram(self._gram, kept, vectors)
         self._owners = np.append(self._owners[kept], [self._numbers[constraint.example] for constraint in new])
         self._margins = np.append(self._margins[kept], [constraint.margin for constraint in new])
         self._alphas = np.append(self._alphas[kept], np.zeros(len(new)))
@@ -78,5 +82,5 @@ class WorkingSet:
 
         order = np.argsort(groups, kind="stable")
         dual = Dual.of(rows[order], self._margins[rows[order]], 0, self.cost, start[order], groups[order])
-        self._alphas = solve(dual, np.ascontiguousarray(self._gram), tolerance).coefficients[0]
+        self._alphas = solve(dual, self._gram, tolerance).coefficients[0]
         self.weights = self._alphas.astype(np.float32) @ self._vectors

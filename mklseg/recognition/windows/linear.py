@@ -123,15 +123,23 @@ class Windows(Stage):
         """The `count` best boxes of each class."""
         return self.candidates(self.scales(image), count)
 
-    def vector(self, cells: Cells, window: np.ndarray) -> np.ndarray:
-        """The features of a window, (4,) in pixels, laid out as a row of `weights`.
+    def vectors(self, scales: Scales, windows: np.ndarray, levels: np.ndarray) -> np.ndarray:
+        """The features of windows, (n, 4) in pixels, at their `levels`, (n,): each laid out as a row of `weights`.
 
         They are averaged with their mirror image, so that one model serves both ways of facing.
         """
-        x0, y0, x1, y1 = np.rint(cells.to_grid(window)).astype(int)
+        sums = np.empty((len(windows), self.grid**2, len(self.mean)), np.float32)
+        for level in set(levels.tolist()):
+            own = levels == level
+            sums[own] = self._pooled(scales.levels[level], windows[own])
+        smoothed = (self._smoothing @ sums).reshape(len(sums), self.grid**2 * len(self.mean))
+        vectors = np.ones((len(sums), smoothed.shape[1] + 1), np.float32)  # the last entry is for the bias
+        vectors[:, :-1] = (smoothed + smoothed.take(self._mirrored_places, 1)) / 2
+        return vectors
+
+    def _pooled(self, cells: Cells, windows: np.ndarray) -> np.ndarray:
+        x0, y0, x1, y1 = np.rint(cells.to_grid(windows)).astype(int).T[..., None]
         height, width = cells.words.shape
-        rows = np.clip(cell_edges(y0, y1, self.grid), 0, height)
-        columns = np.clip(cell_edges(x0, x1, self.grid), 0, width)
-        sums = (self._smoothing @ cells.pooled(rows, columns, self.mean)).ravel()
-        symmetric = (sums + sums[self._mirrored_places]) / 2
-        return np.append(symmetric, np.float32(1))
+        rows = cell_edges(y0, y1, self.grid).clip(0, height)
+        columns = cell_edges(x0, x1, self.grid).clip(0, width)
+        return cells.pooled(rows, columns, self.mean)

@@ -15,6 +15,7 @@ from mklseg.recognition.windows.cutting import Constraint, WorkingSet
 from mklseg.recognition.windows.extent import class_extents
 from mklseg.recognition.windows.linear import Scales, Windows
 from mklseg.recognition.windows.subwindows import Subwindows
+from mklseg.support.blas import single_blas
 from mklseg.support.boxes import areas, iou, with_margin
 from mklseg.support.compatibility import option
 from mklseg.support.errors import OptionError
@@ -90,7 +91,8 @@ class Trainer:
             constraints = [constraint for by_class in by_image for constraint in by_class[label]]
             return self._working_sets[label].add(constraints)
 
-        counts = each(add, range(len(self._working_sets)))
+        with single_blas:  # even for one class, as the rounding of BLAS depends on its threads
+            counts = each(add, range(len(self._working_sets)))
         self.model.weights[:] = [working.weights for working in self._working_sets]
         return sum(counts)
 
@@ -103,7 +105,7 @@ class Trainer:
         for scales in sample:
             for cells in scales.levels.values():
                 height, width = cells.words.shape
-                total += cells.pooled(np.array([0, height]), np.array([0, width]), zero)[0]
+                total += cells.pooled(np.array([[0, height]]), np.array([[0, width]]), zero)[0, 0]
                 count += height * width
         total += reflect(total, feature_mirror(self.model.vocabulary))
         return total / np.float32(2 * max(count, 1))
@@ -127,11 +129,12 @@ class Trainer:
             yield Constraint((index, number), vector, _ABSENT)
 
         rivals = self._random_windows(scales, rng) if rng else self._worst_windows(scales, label, truths)
-        for row, window in enumerate(rivals.boxes):
-            if iou(window[None], ignored).max(initial=0) > _BACKGROUND:
-                continue
-            vector = self.model.vector(scales.levels[rivals.columns["level"][row]], window)
-            overlaps = iou(window[None], truths)[0]
+        if not len(rivals.boxes):
+            return
+        counted = iou(rivals.boxes, ignored).max(1, initial=0) <= _BACKGROUND
+        windows = rivals.boxes[counted]
+        vectors = self.model.vectors(scales, windows, rivals.columns["level"][counted])
+        for window, vector, overlaps in zip(windows, vectors, iou(windows, truths), strict=True):
             if overlaps.max(initial=0) < _BACKGROUND:  # "absent" beats the background
                 shares_slack = self.structured and not len(truths)
                 yield Constraint(index if shares_slack else (index, *window), -vector, _ABSENT)
@@ -139,13 +142,12 @@ class Trainer:
                 nearest = overlaps.argmax()
                 yield Constraint((index, nearest), true_vectors[nearest] - vector, 1 - overlaps[nearest])
 
-    def _true_vectors(self, scales: Scales, truths: np.ndarray) -> list[np.ndarray]:
+    def _true_vectors(self, scales: Scales, truths: np.ndarray) -> np.ndarray:
         """Each true window's features, at the level that suits its size best."""
         levels = np.array(list(scales.levels))
         log_steps = np.log(areas(truths) ** 0.5 / self.model.side)
         misfits = np.abs(log_steps[:, None] - levels * np.log(self.model.ratio))
-        chosen = levels[misfits.argmin(1)]
-        return [self.model.vector(scales.levels[level], window) for level, window in zip(chosen, truths, strict=True)]
+        return self.model.vectors(scales, truths, levels[misfits.argmin(1)])
 
     def _random_windows(self, scales: Scales, rng: np.random.Generator) -> Detections:
         levels = rng.choice(list(scales.levels), 3)
