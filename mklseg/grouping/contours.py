@@ -45,7 +45,11 @@ def _max_pool(x: np.ndarray) -> np.ndarray:
 
 
 def _doubled(x: np.ndarray) -> np.ndarray:
-    return x.repeat(2, 0).repeat(2, 1)
+    """As `repeat` would give it, but that holds the interpreter lock."""
+    rows, columns, depth = x.shape
+    doubled = np.empty((rows, 2, columns, 2, depth), x.dtype)
+    doubled[:] = x[:, None, :, None]
+    return doubled.reshape(2 * rows, 2 * columns, depth)
 
 
 def activations(image: Image.Image, weights: Weights) -> list[np.ndarray]:

@@ -9,7 +9,7 @@ import numpy as np
 from mklseg.support.compiled import vectorised
 from mklseg.support.threads import each
 
-_BAND = 256  # blocks whose transforms stay in the cache together
+_BAND = 512  # blocks whose transforms stay in the cache together
 _TASK = 4096  # blocks that one thread takes at a time
 _ALONG_ONE_AXIS = np.array([[1, 0, 0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0, 0, 1]], np.float32)
 _TAP_TRANSFORM = np.kron(_ALONG_ONE_AXIS, _ALONG_ONE_AXIS)

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from mklseg.support.compiled import compiled
+from mklseg.support.lazy import cached_property
 
 LEAST_BOND = 1e-6  # keeps an image's graph in one piece
 _LINKS_PER_PIXEL = 4.0
@@ -49,7 +50,7 @@ class Borders:
     owners: np.ndarray
     pixels: np.ndarray
 
-    @property
+    @cached_property
     def lengths(self) -> np.ndarray:
         """Each border's number of cracks, (borders,)."""
         return np.bincount(self.owners, minlength=len(self.pairs)).astype(float)
@@ -78,8 +79,8 @@ def borders_of(labels: np.ndarray) -> Borders:
 def border_affinity(borders: Borders, energies: np.ndarray, count: int) -> sparse.csr_array:
     """The links, (count, count), between regions whose pixels bind across each border by exp(−energy)."""
     bonds = np.exp(-energies) + LEAST_BOND
-    half = sparse.coo_array((bonds * borders.lengths, borders.pairs.T), (count, count))
-    return sparse.csr_array(half + half.T)
+    ends = (borders.pairs.T.ravel(), borders.pairs.T[::-1].ravel())
+    return sparse.csr_array((np.tile(bonds * borders.lengths, 2), ends), (count, count))
 
 
 def with_loops(links: sparse.csr_array, areas: np.ndarray) -> sparse.csr_array:

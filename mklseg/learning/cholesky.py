@@ -32,7 +32,8 @@ def _call(name: str, dtype: np.dtype, *arguments: int | np.ndarray) -> None:
         raise np.linalg.LinAlgError("the matrix is not positive definite")
 
 
-def _factor(matrix: np.ndarray) -> np.ndarray:
+def cholesky_factor(matrix: np.ndarray) -> np.ndarray:
+    """The factor, for `cholesky_solve`, of a symmetric positive definite matrix, which is overwritten."""
     factor = np.require(matrix, requirements=["C", "W"])
     _call("potrf", factor.dtype, len(factor), factor, len(factor))
     return factor
@@ -40,14 +41,18 @@ def _factor(matrix: np.ndarray) -> np.ndarray:
 
 def definite_inverse(matrix: np.ndarray) -> np.ndarray:
     """The inverse of a symmetric positive definite matrix, which is overwritten."""
-    factor = _factor(matrix)
+    factor = cholesky_factor(matrix)
     _call("potri", factor.dtype, len(factor), factor, len(factor))
     return np.where(np.tri(len(factor), dtype=bool), factor, factor.T)
 
 
 def definite_solve(matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
     """matrix⁻¹·right, (rows, columns), for a symmetric positive definite matrix, which is overwritten."""
-    factor = _factor(matrix)
+    return cholesky_solve(cholesky_factor(matrix), right)
+
+
+def cholesky_solve(factor: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """matrix⁻¹·right, (rows, columns), from the matrix's `cholesky_factor`."""
     answer = np.array(right, factor.dtype, order="F")
     size, columns = answer.shape
     _call("potrs", factor.dtype, size, columns, factor, size, answer, size)

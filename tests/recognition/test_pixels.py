@@ -6,14 +6,16 @@ from PIL import Image
 from scipy import ndimage
 from scipy.special import log_softmax
 
+from mklseg.recognition.pixels import descent
 from mklseg.recognition.pixels.descent import Parameters, loss_gradient
 from mklseg.recognition.pixels.examples import Example
+from mklseg.recognition.pixels.filter_bank import line_extremes
 from mklseg.recognition.pixels.held_out import prior_offsets
 from mklseg.recognition.pixels.machine import Machine, softmax
-from mklseg.recognition.pixels.maps import Map
+from mklseg.recognition.pixels.maps import Map, stacked_roots
 from mklseg.recognition.pixels.pilot import run_pilot
 from mklseg.recognition.pixels.presence import train_presence
-from mklseg.recognition.pixels.sampling import draw_points
+from mklseg.recognition.pixels.sampling import Pixels, draw_points
 from mklseg.recognition.pixels.tiles import Resolution, Tiling
 from mklseg.recognition.pixels.views import TURNS, cut_views
 
@@ -43,6 +45,42 @@ def test_the_gradient_equals_finite_differences():
         before = loss()
         array += step
         assert loss() - before == pytest.approx(np.vdot(gradient, step), rel=1e-3)
+
+
+def test_line_extremes_equal_a_plain_loop():
+    plane = np.random.default_rng(0).random((7, 9), np.float32)
+    kernels = [np.eye(5)[[2]].T @ np.ones((1, 5)), np.ones((5, 1)) @ np.eye(5)[[2]]]
+    means = np.array([ndimage.correlate(plane, kernel / 5, mode="reflect") for kernel in kernels])
+    assert np.allclose(line_extremes(plane, 2, 2), [means.min(0), means.max(0)] - means.mean(0), atol=1e-6)
+
+
+def test_planes_are_rooted_and_read_like_any_map():
+    rng = np.random.default_rng(0)
+    planes = rng.normal(size=(3, 6, 5)).astype(np.float32)
+    y, x = rng.uniform(-1, 13, (2, 40))
+    roots = np.sign(planes) * np.abs(planes) ** 0.5
+    wanted = [ndimage.map_coordinates(root, [y / 2 - 0.25, x / 2 - 0.25], order=1, mode="nearest") for root in roots]
+    assert np.allclose(stacked_roots(list(planes), 2).at(y, x).T, wanted, atol=1e-5)
+
+
+def test_the_descent_is_adams_whatever_the_threads(monkeypatch):
+    rng = np.random.default_rng(0)
+    features = {"a": rng.normal(size=(600, 40)).astype(np.float32)}
+    labels = (features["a"][:, 0] > 0).astype(int)
+    pixels = Pixels(features, labels, np.ones(600), np.arange(600), np.arange(600) % 4, 2)
+    fits = []
+    for count in (1, 2):
+        monkeypatch.setattr(descent, "thread_count", lambda count=count: count)
+        fits += descent.fit_machines([(pixels, descent.Plan({"a": 1}, descent=descent.Descent(steps=60)))], 0)
+    assert np.array_equal(fits[0].scores, fits[1].scores)
+    assert (fits[0].scores.argmax(1) == labels).mean() > 0.8
+
+    values, slopes, momentum, energy = rng.random((4, 1, 9), np.float32)
+    moments = np.array([momentum, energy])
+    step = 3 * (0.9 * momentum + 0.1 * slopes) / np.sqrt(0.99 * energy + 0.01 * slopes**2)
+    wanted = np.maximum(values * (1 - 0.1 * 2) - 0.1 * step, 0)
+    descent._adam_step(values, slopes, moments, np.array([[3], [2], [0]], np.float32).repeat(9, 1), 0.1)
+    assert np.allclose(values, wanted, atol=1e-4)
 
 
 def test_a_whole_image_gets_what_its_sampled_pixels_get():

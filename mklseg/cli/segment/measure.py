@@ -17,7 +17,7 @@ from mklseg.jobs.segment.measure import measure_masks
 def command(masks: str, classes: str | None, split: bool, counts: bool, instances: str | None, output: str) -> None:
     """Write a row for each object in a mask or a folder of masks: its class, area, centroid, box and shape.
 
-    Every class but the background has objects.
+    Every class has objects but the background: the class that is named `background`, is black or is numbered 0.
 
     \b
     Example:

@@ -21,7 +21,14 @@ from mklseg.support.errors import OptionError
 @options.only
 @click.option("--labels", metavar="FILE", help="Images without masks: `id label`, a row for each class shown.")
 @click.option("--method", default="pixels", type=click.Choice(list(METHODS)), help="`regions` classifies regions only.")
-@click.option("-c", "--config", default=USUAL_CONFIG, metavar="NAME|FILE", help="`pretrained` adds a network's maps.")
+@click.option(
+    "-c",
+    "--config",
+    default=USUAL_CONFIG,
+    metavar="NAME|FILE",
+    show_default=False,
+    help="`pretrained` adds a network's maps to the usual channels.",
+)
 @options.grouping
 @image_options.rendering
 @options.seed

@@ -11,6 +11,7 @@ from mklseg.files.listings import listing
 from mklseg.files.outputs import check_replaceable, output_stems
 from mklseg.files.shards import WHOLE, Shard
 from mklseg.files.tables.labels import Labels, read_list
+from mklseg.support.blas import single_blas
 from mklseg.support.compatibility import option
 from mklseg.support.errors import OptionError, some
 from mklseg.support.messages import progress
@@ -83,7 +84,8 @@ class Batch:
         """Call `work` on each id, over threads. Large images go one at a time, so that memory stays bounded."""
         largest = max(width * height for width, height in self.images.sizes.values())
         results = map(work, self.files) if largest > _LARGE else imap(work, self.files)
-        return list(progress(results, len(self.files), "image"))
+        with single_blas:
+            return list(progress(results, len(self.files), "image"))
 
     def column(self, kind: str) -> list[str]:
         """Every image's file of this kind."""

@@ -29,6 +29,7 @@ from mklseg.reports.text import aligned, percent
 from mklseg.rows.groups import Grouping
 from mklseg.rows.parts import folder_parts
 from mklseg.rows.seen import Seen
+from mklseg.support.blas import single_blas
 from mklseg.support.compatibility import option
 from mklseg.support.errors import DataError, OptionError, about, lookup, some, unknown
 from mklseg.support.messages import note
@@ -93,7 +94,8 @@ class Training:
     def summary(self) -> str:
         """The choices, and each class's held-out scores."""
         choices = "; ".join(f"{name}: {choice}" for name, choice in self.trained.choices.items())
-        lines = [f"trained on {len(self.data.examples)} images; {choices}"]
+        count = len(self.data.examples)
+        lines = [f"trained on {count} image{'s' * (count != 1)}; {choices}"]
         scores = self.held_out
         if scores:
             rows = [["held out in parts" if self.trained.in_parts else "held out", "IoU", "Dice"]]
@@ -219,7 +221,7 @@ def fit(data: TrainingSet, config: str = USUAL_CONFIG, seed: int = 0, method: st
     arguments = (data.examples, len(data.classes.names), _tools(config, method), seed)
     train_by = lookup(METHODS, method, "method")
     rims = None
-    with about(data.name):
+    with about(data.name), single_blas:  # BLAS's own threads round differently
         if any(example.instances for example in data.examples):
             trained, rims = train_with_rims(train_by, *arguments)
         else:

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from mklseg.features.encoders import signed_root
 from mklseg.features.filters import blur, gaussian, pool
 from mklseg.grouping.smoothing import smooth_within_edges
 from mklseg.recognition.pixels.filter_bank import Derivatives, line_extremes, opponent_planes
-from mklseg.recognition.pixels.maps import Map, halved, stacked
+from mklseg.recognition.pixels.maps import Map, halved, stacked_roots
 from mklseg.support.stored import stored
 
 VOTER = "vote"  # the first word of a channel that holds each class's log probability
@@ -45,7 +44,7 @@ class Context:
             plane = blur(np.ascontiguousarray(probabilities[..., label]), self.blur)
             derivatives = Derivatives.of(plane)
             lines = line_extremes(plane, self.reach, self.directions)
-            planes += [signed_root(found) for found in (plane, derivatives.slope, *derivatives.curvatures, *lines)]
+            planes += [plane, derivatives.slope, *derivatives.curvatures, *lines]
         return planes
 
     def __call__(self, image: Image.Image, probabilities: np.ndarray) -> dict[str, Map]:
@@ -61,7 +60,7 @@ class Context:
                 maps[f"{VOTER} smooth {step}"] = Map(vote(smooth, self.floor), (step, step))
                 guide = [halved(plane) for plane in guide]
             if self.thin and octave < self.thin_octaves:
-                maps[f"lines {step}"] = stacked(self._lines(level), step)
+                maps[f"lines {step}"] = stacked_roots(self._lines(level), step)
             if octave:
                 rows = np.arange(len(level))
                 level = pool(level, rows, np.arange(level.shape[1]), gaussian(self.pooling))

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from mklseg.features.encoders import signed_root
 from mklseg.features.filters import blur
 from mklseg.features.picture import unit
-from mklseg.recognition.pixels.maps import Map, halved, stacked
+from mklseg.recognition.pixels.maps import Map, halved, stacked, stacked_roots
+from mklseg.support.compiled import vectorised
+from mklseg.support.lazy import cached_property
 from mklseg.support.stored import stored
 
 
@@ -32,12 +33,12 @@ class Derivatives:
         dy = padded[2:, 1:-1] - padded[:-2, 1:-1]
         return cls(across[1:-1], dy, xx + yy, xx - yy, (across[2:] - across[:-2]) / 2)
 
-    @property
+    @cached_property
     def slope(self) -> np.ndarray:
         """The gradient's length."""
         return length(self.dx, self.dy)
 
-    @property
+    @cached_property
     def curvatures(self) -> list[np.ndarray]:
         """Twice the Hessian's two eigenvalues: the first is high in dark lines, the second low in bright ones."""
         spread = length(self.stretch, self.shear)
@@ -49,18 +50,44 @@ def length(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     return np.sqrt(x * x + y * y)
 
 
+@vectorised
+def _sum_lines(padded: np.ndarray, steps: np.ndarray, room: np.ndarray, out: np.ndarray) -> None:
+    """Fill `out`, (2, height, width), with `line_extremes`. `steps`, (directions, length, 2), lists each line's pixels.
+
+    `room` is (4, width).
+    """
+    directions, length, _ = steps.shape
+    width = np.uint64(out.shape[2])
+    for y in range(out.shape[1]):
+        for x in range(width):
+            room[0, x] = 1e30  # the least sum so far
+            room[1, x] = -1e30  # the greatest
+            room[2, x] = 0  # their total
+            room[3, x] = 0  # the sum along the present line
+        for direction in range(directions):
+            for step in range(length):
+                row = y + steps[direction, step, 0]
+                left = np.uint64(steps[direction, step, 1])
+                for x in range(width):
+                    room[3, x] += padded[row, left + x]
+            for x in range(width):
+                room[0, x] = min(room[0, x], room[3, x])
+                room[1, x] = max(room[1, x], room[3, x])
+                room[2, x] += room[3, x]
+                room[3, x] = 0
+        for side in range(2):
+            for x in range(width):
+                out[side, y, x] = (room[side, x] - room[2, x] / np.float32(directions)) / np.float32(length)
+
+
 def line_extremes(plane: np.ndarray, reach: int, directions: int) -> list[np.ndarray]:
     """The least and the greatest mean along a line through each pixel, less the mean of all (Ricci, Perfetti 2007)."""
-    height, width = plane.shape
-    padded = np.pad(plane, reach, mode="symmetric")
-    sums = np.zeros((directions, height, width), np.float32)
-    for total, angle in zip(sums, np.arange(directions) * np.pi / directions, strict=True):
-        for distance in range(-reach, reach + 1):
-            top = reach + round(distance * np.sin(angle))
-            left = reach + round(distance * np.cos(angle))
-            total += padded[top : top + height, left : left + width]
-    mean = sums.mean(0)
-    return [(extreme - mean) / (2 * reach + 1) for extreme in (sums.min(0), sums.max(0))]
+    angles = np.arange(directions) * np.pi / directions
+    courses = np.column_stack([np.sin(angles), np.cos(angles)])
+    steps = reach + np.rint(np.arange(-reach, reach + 1)[:, None] * courses[:, None]).astype(np.int64)
+    extremes = np.empty((2, *plane.shape), np.float32)
+    _sum_lines(np.pad(plane, reach, mode="symmetric"), steps, np.empty((4, plane.shape[1]), np.float32), extremes)
+    return list(extremes)
 
 
 def opponent_planes(image: Image.Image) -> list[np.ndarray]:
@@ -115,13 +142,11 @@ class FilterBank:
             contrasts = [near - far for near, far in zip(smooth, wide, strict=True)]
             lines = line_extremes(smooth[0] - wide[0], self.reach, self.directions)
             shape = [*contrasts, fine.slope, *fine.curvatures, *coarse.curvatures, *lines]
-            maps[f"{'edges' if octave < 2 else 'blobs'} {step}"] = stacked(
-                [signed_root(plane) for plane in shape], step
-            )
+            maps[f"{'edges' if octave < 2 else 'blobs'} {step}"] = stacked_roots(shape, step)
             maps[f"colour {step}"] = stacked(smooth, step)
             if octave:
                 directed = (fine.dx, fine.dy, fine.stretch, fine.shear)
-                maps[f"direction {step}"] = stacked([signed_root(plane) for plane in directed], step)
+                maps[f"direction {step}"] = stacked_roots(directed, step)
             if octave < self.octaves - 1:
                 maps[f"texture {2 * step}"] = stacked(self._texture(fine, length(*contrasts[1:])), 2 * step)
             planes = [halved(plane) for plane in smooth]

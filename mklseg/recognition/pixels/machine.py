@@ -12,39 +12,43 @@ import numpy as np
 from mklseg.recognition.pixels.maps import Map, side_by_side, summed
 from mklseg.support.compiled import vectorised
 from mklseg.support.stored import stored
+from mklseg.support.threads import each
 
 _BAND = 4096  # pixels whose kernel values stay in the cache together
+_BANDS = 8  # that one thread takes at a time
+Projecting = tuple[Map, np.ndarray]  # a map and its projection, (depth, rank)
 
 
 @vectorised
-def _exponentiate(products: np.ndarray, row_squares: np.ndarray, column_squares: np.ndarray) -> None:
+def _exponentiate(products: np.ndarray, points: np.ndarray, landmark_squares: np.ndarray) -> None:
     """Turn inner products, (batch, n, k), into exp(−squared distance), as the 64th power of a short series.
 
     One pass does what NumPy needs four for. Values stop falling at exp(−30), before they turn denormal and slow.
     """
     for batch in range(len(products)):
-        squares = column_squares[batch]
         for n in range(products.shape[1]):
-            row = products[batch, n]
-            own = row_squares[batch, n]
-            for k in range(len(row)):
-                t = max(np.float32(2) * row[k] - own - squares[k], np.float32(-30)) * np.float32(1 / 64)
+            own = np.float32(0)
+            for k in range(points.shape[2]):
+                own += points[batch, n, k] * points[batch, n, k]
+            for k in range(products.shape[2]):
+                exponent = np.float32(2) * products[batch, n, k] - own - landmark_squares[batch, k]
+                t = max(exponent, np.float32(-30)) * np.float32(1 / 64)
                 value = np.float32(1 / 24) + t * np.float32(1 / 120)
                 value = np.float32(1 / 6) + t * value
                 value = np.float32(1 / 2) + t * value
                 value = np.float32(1) + t * (np.float32(1) + t * value)
                 for _ in range(6):
                     value *= value
-                row[k] = value
+                products[batch, n, k] = value
 
 
 def gaussian_kernel(points: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
     """Between points, (…, n, rank), and landmarks, (…, k, rank): (…, n, k)."""
     kernel = points @ landmarks.swapaxes(-1, -2)
     if kernel.size:
-        row_squares = np.einsum("...i,...i", points, points).reshape(-1, kernel.shape[-2])
-        column_squares = np.einsum("...i,...i", landmarks, landmarks).reshape(-1, kernel.shape[-1])
-        _exponentiate(kernel.reshape(-1, *kernel.shape[-2:]), row_squares, column_squares)
+        squares = np.einsum("...i,...i", landmarks, landmarks).reshape(-1, kernel.shape[-1])
+        batches = np.ascontiguousarray(points).reshape(len(squares), *points.shape[-2:])
+        _exponentiate(kernel.reshape(-1, *kernel.shape[-2:]), batches, squares)
     return kernel
 
 
@@ -91,36 +95,41 @@ class Machine:
         points = sum(features[name] @ matrix for name, matrix in self.projections.items()) - self.centre
         return self._scores(points) + sum(weight * features[name] for name, weight in self.votes.items())
 
-    def _kernel_scores(self, maps: Mapping[str, Map], shape: tuple[int, int]) -> np.ndarray:
-        """The scores without the votes, (height, width, classes), from a few rows of points at a time."""
-        height, width = shape
-        scores = np.empty((height, width, len(self.bias)), np.float32)
+    def _on_grids(self, maps: Mapping[str, Map], shape: tuple[int, int]) -> tuple[list[Projecting], list[Map]]:
+        """The maps that have a cell for each pixel, with their projections; and the others, already projected."""
         grids = side_by_side((maps[name], matrix) for name, matrix in self.projections.items() if matrix.any())
-        if not grids:
-            scores[:] = self._scores(-self.centre[None])
-            return scores
-        fine = [(part.values, matrix) for part, matrix in grids if part.grid == (shape, (1, 1), 0)]
-        coarse = [part.projected(matrix) for part, matrix in grids if part.grid != (shape, (1, 1), 0)]
-        step = max(_BAND // width, 1)
-        for top in range(0, height, step):
-            band = scores[top : top + step]
-            points = np.empty((len(band), width, len(self.centre)), np.float32)
-            points[:] = -self.centre
-            for values, matrix in fine:
-                points += values[top : top + step] @ matrix
-            for part in coarse:
-                part.add_to(points, top)
-            band[:] = self._scores(points.reshape(-1, points.shape[2])).reshape(band.shape)
-        return scores
+        fine = [(part, matrix) for part, matrix in grids if part.grid == (shape, (1, 1), 0)]
+        coarse = [(part, matrix) for part, matrix in grids if part.grid != (shape, (1, 1), 0)]
+        return fine, summed(each(lambda pair: pair[0].projected(pair[1]), coarse))
+
+    def _band_scores(self, fine: list[Projecting], coarse: list[Map], top: int, out: np.ndarray) -> None:
+        """Fill a band, (rows, width, classes), that starts at this row, with the scores without the votes."""
+        rows, width, _ = out.shape
+        points = np.empty((rows * width, len(self.centre)), np.float32)
+        points[:] = -self.centre
+        for part, matrix in fine:
+            points += part.values[top : top + rows].reshape(rows * width, -1) @ matrix
+        for part in coarse:
+            part.add_to(points.reshape(rows, width, -1), top)
+        out[:] = self._scores(points).reshape(out.shape)
 
     def probabilities(self, maps: Mapping[str, Map], shape: tuple[int, int]) -> np.ndarray:
         """Of each class at every pixel of an image of this height and width: (height, width, classes)."""
-        scores = self._kernel_scores(maps, shape)
+        fine, coarse = self._on_grids(maps, shape)
         votes = summed(replace(maps[name], values=weight * maps[name].values) for name, weight in self.votes.items())
-        step = max(8 * _BAND // shape[1], 1)
-        for top in range(0, shape[0], step):
-            band = scores[top : top + step]
+        probabilities = np.empty((*shape, len(self.bias)), np.float32)
+        step = max(_BAND // shape[1], 1)
+
+        def fill(top: int) -> None:
+            scores = probabilities[top : top + _BANDS * step]
+            if fine or coarse:
+                for start in range(0, len(scores), step):
+                    self._band_scores(fine, coarse, top + start, scores[start : start + step])
+            else:
+                scores[:] = self._scores(-self.centre[None])
             for part in votes:
-                part.add_to(band, top)
-            band[:] = softmax(band)
-        return scores
+                part.add_to(scores, top)
+            scores[:] = softmax(scores)
+
+        each(fill, range(0, shape[0], _BANDS * step))
+        return probabilities

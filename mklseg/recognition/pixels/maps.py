@@ -1,6 +1,6 @@
 """Features on a grid that may be coarser than the image, and their bilinear interpolation at its pixels."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -10,28 +10,44 @@ from mklseg.support.compiled import vectorised
 
 
 @vectorised
-def _add_interpolated(values: np.ndarray, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
-    """Add the values at the fractional `rows` × `columns` to `out`."""
-    height, width, depth = values.shape
-    flat = values.reshape(height, width * depth)
-    line = np.zeros((width + 1) * depth, np.float32)
+def _add_interpolated(
+    values: np.ndarray, rows: np.ndarray, columns: np.ndarray, line: np.ndarray, out: np.ndarray
+) -> None:
+    """Add `values`, (height, width × depth), at the fractional `rows` × `columns` to `out`, (rows, columns, depth).
+
+    `line` is room for one row and one more cell, which must be finite.
+    """
+    depth = np.uint64(out.shape[2])
     for y in range(len(rows)):
         top = int(rows[y])
         down = np.float32(rows[y] - top)
-        upper = flat[top]
-        lower = flat[min(top + 1, height - 1)]
-        for k in range(width * depth):
-            line[k] = upper[k] + down * (lower[k] - upper[k])
-        target = out[y].reshape(-1)
+        bottom = top + 1 if down else top
+        for k in range(values.shape[1]):
+            line[k] = values[top, k] + down * (values[bottom, k] - values[top, k])
         for x in range(len(columns)):
-            left = int(columns[x])
-            across = np.float32(columns[x] - left)
-            start = np.uint64(left * depth)
-            place = np.uint64(x * depth)
-            step = np.uint64(depth)
-            for j in range(step):
+            left = np.uint64(columns[x])
+            across = columns[x] - np.float32(left)
+            start = left * depth
+            for j in range(depth):
                 near = line[start + j]
-                target[place + j] += near + across * (line[start + step + j] - near)
+                out[y, x, j] += near + across * (line[start + depth + j] - near)
+
+
+@vectorised
+def _interpolate(values: np.ndarray, strides: tuple[int, int, int], places: np.ndarray, out: np.ndarray) -> None:
+    """Fill `out`, (points, depth), with flat `values` at fractional rows and columns, `places`, (2, points)."""
+    for n in range(len(out)):
+        top = int(places[0, n])
+        left = int(places[1, n])
+        down = np.float32(places[0, n] - top)
+        across = np.float32(places[1, n] - left)
+        below = strides[0] if down else 0
+        beside = strides[1] if across else 0
+        for k in range(out.shape[1]):
+            own = top * strides[0] + left * strides[1] + k * strides[2]
+            upper = values[own] + across * (values[own + beside] - values[own])
+            lower = values[own + below] + across * (values[own + below + beside] - values[own + below])
+            out[n, k] = upper + down * (lower - upper)
 
 
 def _cells(count: int, step: float, origin: float, pixels: np.ndarray) -> np.ndarray:
@@ -63,20 +79,24 @@ class Map:
         """Equal for maps whose cells coincide."""
         return self.values.shape[:2], self.step, self.origin
 
+    @property
+    def is_planar(self) -> bool:
+        """Whether the values lie in memory plane after plane."""
+        return self.values.strides[2] > self.values.strides[0]
+
     def at(self, y: np.ndarray, x: np.ndarray) -> np.ndarray:
         """The features at these pixels, (pixels, depth)."""
-        down, top = np.modf(_cells(self.values.shape[0], self.step[0], self.origin, y))
-        across, left = np.modf(_cells(self.values.shape[1], self.step[1], self.origin, x))
-        top = top.astype(int)
-        left = left.astype(int)
-        if not (down.any() or across.any()):
-            return self.values[top, left].astype(np.float32)
-        bottom = np.minimum(top + 1, self.values.shape[0] - 1)
-        right = np.minimum(left + 1, self.values.shape[1] - 1)
-        across = across[:, None]
-        upper = self.values[top, left] * (1 - across) + self.values[top, right] * across
-        lower = self.values[bottom, left] * (1 - across) + self.values[bottom, right] * across
-        return upper + down[:, None] * (lower - upper)
+        rows, columns, depth = self.values.shape
+        places = np.array([_cells(rows, self.step[0], self.origin, y), _cells(columns, self.step[1], self.origin, x)])
+        if self.is_planar:
+            flat = np.moveaxis(self.values, 2, 0).ravel()
+            strides = (columns, 1, rows * columns)
+        else:
+            flat = self.values.ravel()
+            strides = (columns * depth, depth, 1)
+        features = np.empty((len(y), depth), np.float32)
+        _interpolate(flat.astype(np.float32, copy=False), strides, places, features)
+        return features
 
     def projected(self, matrix: np.ndarray) -> "Map":
         """Each cell times a matrix, (depth, new depth). This commutes with interpolation, so it is done first."""
@@ -87,7 +107,8 @@ class Map:
         """Add the float32 features to a band, (rows, width, depth), that starts at this row of the image."""
         rows = _all_cells(self.values.shape[0], self.step[0], self.origin, top, band.shape[0])
         columns = _all_cells(self.values.shape[1], self.step[1], self.origin, 0, band.shape[1])
-        _add_interpolated(self.values, rows, columns, band)
+        values = self.values.reshape(len(self.values), -1)
+        _add_interpolated(values, rows, columns, np.zeros(values.shape[1] + band.shape[2], np.float32), band)
 
 
 def summed(maps: Iterable[Map]) -> list[Map]:
@@ -104,17 +125,33 @@ def side_by_side(pairs: Iterable[tuple[Map, np.ndarray]]) -> list[tuple[Map, np.
     """Maps with their projections, (depth, rank). Those on one grid are joined, so that one product serves them."""
     by_grid: dict[object, list[tuple[Map, np.ndarray]]] = {}
     for part, matrix in pairs:
-        by_grid.setdefault(part.grid, []).append((part, matrix))
+        by_grid.setdefault((part.grid, part.is_planar), []).append((part, matrix))
     joined = []
     for members in by_grid.values():
-        values = np.concatenate([part.values for part, _ in members], 2)
-        joined.append((replace(members[0][0], values=values), np.vstack([matrix for _, matrix in members])))
+        first = members[0][0]
+        values = np.concatenate([part.values for part, _ in members], 2) if len(members) > 1 else first.values
+        joined.append((replace(first, values=values), np.vstack([matrix for _, matrix in members])))
     return joined
 
 
 def stacked(planes: list[np.ndarray], step: float) -> Map:
     """The map of some planes, (rows, columns). Each stays contiguous in memory."""
     return Map(np.moveaxis(np.array(planes, np.float32), 0, 2), (step, step))
+
+
+@vectorised
+def _take_roots(values: np.ndarray, out: np.ndarray) -> None:
+    for k in range(len(values)):
+        root = np.sqrt(abs(values[k]))
+        out[k] = -root if values[k] < 0 else root
+
+
+def stacked_roots(planes: Sequence[np.ndarray], step: float) -> Map:
+    """Like `stacked`, with the square root of each float32 value's size, and its sign."""
+    roots = np.empty((len(planes), *planes[0].shape), np.float32)
+    for plane, target in zip(planes, roots, strict=True):
+        _take_roots(plane.ravel(), target.ravel())
+    return Map(roots.transpose(1, 2, 0), (step, step))
 
 
 def halved(values: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from mklseg.recognition.pixels.channels import Channels
-from mklseg.recognition.pixels.descent import Descent, fit_machines, held_out_scores
+from mklseg.recognition.pixels.descent import Descent, Plan, fit_machines, held_out_scores
 from mklseg.recognition.pixels.examples import Example
 from mklseg.recognition.pixels.held_out import Trial, cheapest_good, judged
 from mklseg.recognition.pixels.sampler import Sampler
@@ -48,10 +48,11 @@ def _pixels(views: Sequence[View], count: int, seed: int) -> Pixels:
     return Pixels.joined(list(parts))
 
 
-def _trial(views: Sequence[View], count: int, seed: int) -> Trial:
-    pixels = _pixels(views, count, seed)
-    fit = fit_machines(pixels, dict.fromkeys(pixels.features, 1.0), (), Descent(steps=400), np.random.default_rng(seed))
-    return judged(fit, pixels, are_scribbles(views))
+def _trials(views_by_resolution: Sequence[Sequence[View]], count: int, seed: int) -> list[Trial]:
+    samples = [_pixels(views, count, seed) for views in views_by_resolution]
+    plans = [Plan(dict.fromkeys(pixels.features, 1.0), descent=Descent(steps=400)) for pixels in samples]
+    fits = fit_machines(list(zip(samples, plans, strict=True)), seed)
+    return list(map(judged, fits, samples, map(are_scribbles, views_by_resolution)))
 
 
 def run_pilot(examples: Sequence[Example], count: int, seed: int) -> Pilot:
@@ -62,7 +63,7 @@ def run_pilot(examples: Sequence[Example], count: int, seed: int) -> Pilot:
     views_by_resolution = [cut_views(few, resolution, _BUDGET, seed) for resolution in resolutions]
     if not all(views_by_resolution):
         return Pilot(resolutions[-1])
-    trials = [_trial(views, count, seed) for views in views_by_resolution]
+    trials = _trials(views_by_resolution, count, seed)
     chosen = cheapest_good(trials)
     views = views_by_resolution[chosen]
     upright = trials[chosen]

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
 
+from mklseg.learning.cholesky import definite_solve
 from mklseg.learning.ridge import kernel_variance
 from mklseg.learning.selection.calibration import calibrate_classes
 from mklseg.recognition.pixels.descent import column_scales
@@ -93,15 +93,15 @@ class _Ridge:
         self.weights = _region_weights(class_areas)
         self.targets = class_areas / (class_areas.sum(1, keepdims=True) + 1e-9) - 1 / class_areas.shape[1]
         self.folds = [np.flatnonzero(folds == fold) for fold in range(folds.max() + 1)]
-        self.squares = []
-        self.products = []
-        for rows in self.folds:
-            labelled = rows[self.weights[rows] > 0]
-            roots = np.sqrt(self.weights[labelled, None]).astype(np.float32)
-            weighted = design[labelled] * roots
-            self.squares.append(weighted.T @ weighted)
-            self.products.append(weighted.T @ (self.targets[labelled] * roots).astype(np.float32))
+        self.squares, self.products = zip(*each(self._sums, self.folds), strict=True)
         self.jitter = 1e-5 * sum(square.diagonal().mean() for square in self.squares) + 1e-6  # for single precision
+
+    def _sums(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """These rows' part of both sides of the normal equations."""
+        labelled = rows[self.weights[rows] > 0]
+        roots = np.sqrt(self.weights[labelled, None]).astype(np.float32)
+        weighted = self.design[labelled] * roots
+        return weighted.T @ weighted, weighted.T @ (self.targets[labelled] * roots).astype(np.float32)
 
     def solve(self, ridge: float, without: int | None = None) -> np.ndarray:
         """The coefficients, (k, classes), from all folds but one."""
@@ -112,18 +112,22 @@ class _Ridge:
             if fold != without:
                 matrix += square
                 right += product
-        return cho_solve(cho_factor(matrix.T, overwrite_a=True, check_finite=False), right).astype(np.float32)
+        return definite_solve(matrix, right).astype(np.float32)
 
     def held_out(self, ridge: float) -> np.ndarray:
         """Each region's scores, (regions, classes), from the other folds."""
         scores = np.empty(self.targets.shape, np.float32)
-        for fold, rows in enumerate(self.folds):
+
+        def fill(fold: int) -> None:
+            rows = self.folds[fold]
             scores[rows] = self.design[rows] @ self.solve(ridge, without=fold)
+
+        each(fill, range(len(self.folds)))
         return scores
 
     def fit(self) -> tuple[np.ndarray, np.ndarray]:
         """At the best ridge: the coefficients of the log odds, and every region's held-out probabilities."""
-        trials = each(self.held_out, _RIDGES)
+        trials = [self.held_out(ridge) for ridge in _RIDGES]
         best = int(np.argmin([self.weights @ ((scores - self.targets) ** 2).sum(1) for scores in trials]))
         rows = weighted_sample(self.weights, _CALIBRATION_ROWS, np.random.default_rng(0))
         factor = calibrate_classes(trials[best][rows].astype(float), self.targets[rows].argmax(1)).factor

@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from mklseg.recognition.pixels.maps import Map
+from mklseg.support.threads import each
 
 
 def inclusion_chances(wishes: np.ndarray, count: float) -> np.ndarray:
@@ -84,7 +85,9 @@ class Pixels:
     @classmethod
     def joined(cls, parts: Sequence["Pixels"]) -> "Pixels":
         """The pixels of several views."""
-        features = {name: np.concatenate([part.features[name] for part in parts]) for name in parts[0].features}
+        names = parts[0].features
+        stacks = each(lambda name: np.concatenate([part.features[name] for part in parts]), names)
+        features = dict(zip(names, stacks, strict=True))
         labels, areas, groups, folds = (
             np.concatenate([getattr(part, name) for part in parts]) for name in ("labels", "areas", "groups", "folds")
         )

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 from PIL import Image
@@ -66,15 +67,23 @@ class Tiling:
     def blended(self, image: Image.Image, compute: Callable[[Image.Image], np.ndarray]) -> Iterator[np.ndarray]:
         """What `compute` gives for each tile, (height, width, depth), faded together, in bands from the top."""
         columns = self.spans(image.width)
+        all_rows = self.spans(image.height)
+
+        def faded(spans: tuple[slice, slice]) -> np.ndarray:
+            rows, span = spans
+            values = compute(image.crop((span.start, rows.start, span.stop, rows.stop)))
+            if len(columns) == len(all_rows) == 1:
+                return values
+            return values * np.outer(self._fade(rows, image.height), self._fade(span, image.width))[..., None]
+
+        tiles = imap(faded, product(all_rows, columns))
         carried = None
-        for rows in self.spans(image.height):
-            tiles = (image.crop((span.start, rows.start, span.stop, rows.stop)) for span in columns)
+        for rows in all_rows:
             band = None
-            for span, values in zip(columns, imap(compute, tiles), strict=True):
+            for span, values in zip(columns, tiles, strict=False):
                 if band is None:
                     band = np.zeros((len(values), image.width, values.shape[2]), np.float32)
-                shares = np.outer(self._fade(rows, image.height), self._fade(span, image.width))
-                band[:, span] += shares[..., None] * values
+                band[:, span] += values
             assert band is not None
             if carried is not None:
                 band[: self.overlap] += carried

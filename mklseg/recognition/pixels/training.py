@@ -8,7 +8,7 @@ from PIL import Image
 
 from mklseg.recognition.pixels.channels import Channels, Layers, NetworkLayers
 from mklseg.recognition.pixels.context import VOTER, Context
-from mklseg.recognition.pixels.descent import Descent, fit_machines
+from mklseg.recognition.pixels.descent import Descent, Plan, fit_machines
 from mklseg.recognition.pixels.examples import Example, Tools, Trained
 from mklseg.recognition.pixels.held_out import Trial, cheapest_good, judged, prior_offsets, tables_by_group
 from mklseg.recognition.pixels.machine import Machine
@@ -40,14 +40,6 @@ _BY_REGIONS = {f"{VOTER} {name}" for name in ("regions", "superpixels", "pooled"
 
 
 @dataclass(frozen=True)
-class _Plan:
-    """The channels that a machine projects, with their gains, and those that vote."""
-
-    gains: Mapping[str, float]
-    voters: Sequence[str] = ()
-
-
-@dataclass(frozen=True)
 class _Study:
     """What the first pass keeps of a view."""
 
@@ -55,9 +47,12 @@ class _Study:
     divided: Divided
 
 
-def _descent(count: int) -> Descent:
-    """More classes need a larger machine."""
-    return Descent() if count <= 4 else Descent(rank=48, landmarks=128, steps=min(1000 + 50 * count, 3000))
+def _sized(plan: Plan, count: int) -> Plan:
+    """More classes need a larger machine, and votes alone need hardly any."""
+    descent = Descent() if count <= 4 else Descent(rank=48, landmarks=128, steps=min(1000 + 50 * count, 3000))
+    if not any(plan.gains.values()):
+        descent = replace(descent, landmarks=1, steps=descent.steps // 2)
+    return replace(plan, descent=descent)
 
 
 def _with_turns(views: list[View], turns: Sequence[Image.Transpose]) -> list[View]:
@@ -67,7 +62,7 @@ def _with_turns(views: list[View], turns: Sequence[Image.Transpose]) -> list[Vie
     return views + [view.turned(turn) for turn in turns[:copies] for view in views]
 
 
-def _first_plans(pixels: Pixels, weights: Mapping[str, float], scribbles: bool) -> list[_Plan]:
+def _first_plans(pixels: Pixels, weights: Mapping[str, float], scribbles: bool) -> list[Plan]:
     """The first machine's channels, cheapest first: without the contour network or with it.
 
     Strokes seldom come near a boundary, so they cannot show that wide filters blur it. They try the finest ones first.
@@ -75,10 +70,10 @@ def _first_plans(pixels: Pixels, weights: Mapping[str, float], scribbles: bool) 
     everything = channel_gains(pixels, weights)
     others = {name: gain for name, gain in everything.items() if family_of(name) != "contours"}
     finest = [dict.fromkeys(names, 1.0) for names in _FINEST] if scribbles else []
-    return [_Plan(gains) for gains in (*finest, others, everything) if gains]
+    return [Plan(gains) for gains in (*finest, others, everything) if gains]
 
 
-def _second_plans(channels: Sequence[str], first: Mapping[str, float], scribbles: bool) -> list[_Plan]:
+def _second_plans(channels: Sequence[str], first: Mapping[str, float], scribbles: bool) -> list[Plan]:
     """The ways to combine the stages, cheapest first: without regions or with, by votes alone or by a machine too.
 
     Scribbles get votes alone: what lies around a stroke tells more of how people draw than of the classes.
@@ -88,13 +83,13 @@ def _second_plans(channels: Sequence[str], first: Mapping[str, float], scribbles
     local = [name for name in voters if name not in _BY_REGIONS]
     silent = {local[0]: 0.0}
     if scribbles:
-        return [_Plan(silent, voters)]
+        return [Plan(silent, voters)]
     damped = {name: gain / 2 for name, gain in first.items()}
     return [
-        _Plan(dict.fromkeys(context + local, 1.0), local),
-        _Plan(damped | dict.fromkeys(context + local, 1.0), local),
-        _Plan(silent, voters),
-        _Plan(dict.fromkeys(context + voters, 1.0), voters),
+        Plan(dict.fromkeys(context + local, 1.0), local),
+        Plan(damped | dict.fromkeys(context + local, 1.0), local),
+        Plan(silent, voters),
+        Plan(dict.fromkeys(context + voters, 1.0), voters),
     ]
 
 
@@ -169,17 +164,10 @@ class _Training:
         labelled, anywhere = zip(*progress(imap(draw, places), len(places), "image"), strict=True)
         return Pixels.joined(labelled), Pixels.joined(anywhere)
 
-    def best_of(self, plans: Sequence[_Plan], pixels: Pixels) -> Trial:
+    def best_of(self, plans: Sequence[Plan], pixels: Pixels) -> Trial:
         """Train by each plan, and keep the first that is about the best on held-out pixels."""
-
-        def trial(plan: _Plan) -> Trial:
-            descent = _descent(self.count)
-            if not any(plan.gains.values()):
-                descent = replace(descent, landmarks=1, steps=descent.steps // 2)
-            fit = fit_machines(pixels, plan.gains, plan.voters, descent, np.random.default_rng(self.seed))
-            return judged(fit, pixels, self.scribbles)
-
-        trials = each(trial, plans)
+        fits = fit_machines([(pixels, _sized(plan, self.count)) for plan in plans], self.seed)
+        trials = each(lambda fit: judged(fit, pixels, self.scribbles), fits)
         return trials[cheapest_good(trials)]
 
     def tiling(self, has_regions: bool) -> Tiling:
