@@ -18,8 +18,9 @@ from mklseg.files.streams import check_output
 from mklseg.files.tables.box_columns import CORNERS
 from mklseg.files.tables.labels import Labels
 from mklseg.jobs.detect.train import USUAL_CONFIG, facts_of, fit
-from mklseg.recognition.detector import Detector, method_name
+from mklseg.recognition.detector import Detector
 from mklseg.recognition.examples import Detections
+from mklseg.recognition.methods import method_name
 from mklseg.recognition.stages import Plan
 from mklseg.rows.seen import Seen
 from mklseg.support.compatibility import as_parameters

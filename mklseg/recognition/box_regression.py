@@ -9,8 +9,10 @@ from mklseg.features.mirror import reflect
 from mklseg.recognition.examples import Detections
 from mklseg.support.boxes import sizes
 from mklseg.support.stored import stored
+from mklseg.support.threads import each
 
 _RIDGE = 5.0
+_PIECES = 4  # of the Gram matrix's sum, for as many threads
 
 
 def side_lengths(boxes: np.ndarray) -> np.ndarray:
@@ -45,6 +47,19 @@ class BoxRegressor:
         return found.boxes + np.clip(shifts, -self.reach, self.reach) * side_lengths(found.boxes)
 
 
+def _ridge(rows: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """The slopes, (features, outputs), for centred rows and targets, by the smaller of the two systems."""
+    from mklseg.learning.cholesky import definite_solve
+
+    is_wide = rows.shape[1] > len(rows)
+    short = rows if is_wide else rows.T
+    pieces = np.array_split(short, _PIECES, axis=1)
+    gram = sum(each(lambda piece: piece @ piece.T, pieces), _RIDGE * np.eye(len(short)))
+    if is_wide:
+        return rows.T @ definite_solve(gram, targets).astype(np.float32)
+    return definite_solve(gram, rows.T @ targets)
+
+
 def fit_box_regressor(
     features: Mapping[str, np.ndarray],
     mirrors: Mapping[str, np.ndarray],
@@ -53,8 +68,6 @@ def fit_box_regressor(
     class_count: int,
 ) -> BoxRegressor:
     """Fit `shifts` (count, 4) for each class. If every channel has one of `mirrors`, mirror images count too."""
-    from sklearn.linear_model import ridge_regression
-
     spreads = [np.sqrt(np.var(part, 0, dtype=np.float32).sum()) + 1e-6 for part in features.values()]
     lengths = np.array(spreads, np.float32) * len(features) ** 0.5
     if mirrors.keys() == features.keys():
@@ -67,6 +80,7 @@ def fit_box_regressor(
         own = rows[classes == label]
         wanted = shifts[classes == label].astype(np.float32)
         mean = own.mean(0)
-        slopes = ridge_regression(own - mean, wanted - wanted.mean(0), _RIDGE, solver="cholesky").T
+        own -= mean
+        slopes = _ridge(own, wanted - wanted.mean(0))
         weights[label] = np.vstack([slopes, wanted.mean(0) - mean @ slopes])
     return BoxRegressor(lengths, weights)

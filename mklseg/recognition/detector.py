@@ -1,39 +1,22 @@
 """Every detector behind one interface: a first stage proposes boxes, and a second may rescore and refine them."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from PIL import Image
 
 from mklseg.learning.selection.calibration import sigmoid
-from mklseg.recognition.constellation.training import CONSTELLATION
-from mklseg.recognition.dense.training import DENSE
 from mklseg.recognition.examples import Detections
-from mklseg.recognition.families.training import MULTIPLICATIVE
-from mklseg.recognition.regions.training import REGIONS
-from mklseg.recognition.rescoring import Rescorer
-from mklseg.recognition.stages import Plan, Stage
+from mklseg.recognition.stages import Stage
 from mklseg.recognition.tiles import merged
-from mklseg.recognition.windows.matching import INTERSECTION
-from mklseg.recognition.windows.training import BINARY, STRUCTURED
-from mklseg.support.compatibility import changed_fields, option, refuse_others
-from mklseg.support.errors import lookup
 from mklseg.support.stored import stored
 from mklseg.support.threads import each
 
-_NEARLY_FULL = 0.6  # of the boxes asked for; some candidates always turn out to be doubles
-_EVERY_METHOD_TAKES = ("method", "seed", "rescore")
+if TYPE_CHECKING:
+    from mklseg.recognition.rescoring import Rescorer
 
-METHODS = {
-    "dense": DENSE,
-    "structured": STRUCTURED,
-    "binary": BINARY,
-    "intersection": INTERSECTION,
-    "regions": REGIONS,
-    "multiplicative": MULTIPLICATIVE,
-    "constellation": CONSTELLATION,
-}
+_NEARLY_FULL = 0.6  # of the boxes asked for; some candidates always turn out to be doubles
 
 
 @stored("detection.detector", "method classes stage rescorer thresholds candidates overlap inside runners_up platt")
@@ -52,7 +35,7 @@ class Detector:
     method: str
     classes: tuple[str, ...]
     stage: Stage
-    rescorer: Rescorer | None = None
+    rescorer: "Rescorer | None" = None
     thresholds: np.ndarray | None = None
     candidates: int = 30
     overlap: float = 0.3
@@ -121,13 +104,3 @@ class Detector:
         if self.thresholds is not None:
             facts["thresholds"] = dict(zip(self.classes, self.thresholds.tolist(), strict=True))
         return facts
-
-
-def method_name(plan: Plan, **others: Any) -> str:
-    """The key of `METHODS` to use, once it is sure that the plan, and any `others` that are set, go with it."""
-    only_structured = {"rescore", *STRUCTURED.takes} - set(DENSE.takes)
-    name = plan.method or ("dense" if only_structured.isdisjoint(changed_fields(plan)) else "structured")
-    method = lookup(METHODS, name, "method")
-    given = changed_fields(plan) + [key for key, value in others.items() if value]
-    refuse_others(given, (*method.takes, *_EVERY_METHOD_TAKES), option("method", name))
-    return name

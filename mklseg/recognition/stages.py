@@ -1,6 +1,6 @@
 """What a detection method provides: a stage that proposes boxes, and an entry that says how to train it.
 
-To add a method, subclass `Stage` and define a `Method` in one module, and name it in `detector.METHODS`.
+To add a method, subclass `Stage` and define a `Method` in one module, and name it in `methods.METHODS`.
 """
 
 from collections.abc import Callable, Sequence

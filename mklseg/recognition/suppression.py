@@ -6,23 +6,24 @@ from mklseg.support.compiled import compiled
 
 
 @compiled
-def _leaders(boxes: np.ndarray, order: np.ndarray, by_left: np.ndarray, limit: float) -> np.ndarray:
-    leaders = np.full(len(boxes), -1)
-    lefts = boxes[:, 0][by_left]
+def _follow(
+    boxes: np.ndarray, order: np.ndarray, by_left: np.ndarray, reach: np.ndarray, limit: float, leaders: np.ndarray
+) -> None:
+    """Fill in the `leaders`, which start as −1. A box is compared with the part of `by_left` within its `reach`."""
     for best in order:
         if leaders[best] >= 0:
             continue
         leaders[best] = best
-        x0, y0, x1, y1 = boxes[best]
-        # A box that starts further left is too wide for this IoU.
-        for place in range(np.searchsorted(lefts, x1 - (x1 - x0) / limit), np.searchsorted(lefts, x1)):
+        area = (boxes[best, 2] - boxes[best, 0]) * (boxes[best, 3] - boxes[best, 1])
+        for place in range(reach[0, best], reach[1, best]):
             other = by_left[place]
-            left, top, right, bottom = boxes[other]
-            shared = max(min(x1, right) - max(x0, left), 0) * max(min(y1, bottom) - max(y0, top), 0)
-            union = (x1 - x0) * (y1 - y0) + (right - left) * (bottom - top) - shared
-            if leaders[other] < 0 and shared > limit * union:
-                leaders[other] = best
-    return leaders
+            width = min(boxes[best, 2], boxes[other, 2]) - max(boxes[best, 0], boxes[other, 0])
+            height = min(boxes[best, 3], boxes[other, 3]) - max(boxes[best, 1], boxes[other, 1])
+            if leaders[other] < 0 and width > 0 and height > 0:
+                shared = width * height
+                other_area = (boxes[other, 2] - boxes[other, 0]) * (boxes[other, 3] - boxes[other, 1])
+                if shared > limit * (area + other_area - shared):
+                    leaders[other] = best
 
 
 def leaders(boxes: np.ndarray, scores: np.ndarray, limit: float) -> np.ndarray:
@@ -31,7 +32,14 @@ def leaders(boxes: np.ndarray, scores: np.ndarray, limit: float) -> np.ndarray:
     It compares only boxes that are near in x, so that a large image's many boxes do not cost their number squared.
     """
     order = np.argsort(-scores, kind="stable")
-    return _leaders(np.ascontiguousarray(boxes, float), order, np.argsort(boxes[:, 0]), limit)
+    boxes = np.array(boxes, float, order="C")
+    lefts, _, rights, _ = boxes.T
+    by_left = lefts.argsort()
+    furthest = rights - (rights - lefts) / limit  # a box that starts further left is too wide for this IoU
+    reach = lefts[by_left].searchsorted([furthest, rights])
+    found = np.full(len(boxes), -1)
+    _follow(boxes, order, by_left, reach, float(limit), found)
+    return found
 
 
 def survivors(boxes: np.ndarray, scores: np.ndarray, limit: float) -> np.ndarray:

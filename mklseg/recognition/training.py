@@ -4,17 +4,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import scipy.linalg  # noqa: F401  # its BLAS can be limited only once it is loaded
 
 from mklseg.learning.selection.calibration import fit_platt
 from mklseg.metrics.detections import DetectionScores
 from mklseg.recognition import held_out
 from mklseg.recognition.cropping import Cropper
 from mklseg.recognition.dense.channels import log_aspects
-from mklseg.recognition.detector import METHODS, Detector, method_name
+from mklseg.recognition.detector import Detector
 from mklseg.recognition.examples import IGNORED, Detections, Example
+from mklseg.recognition.methods import METHODS, method_name
 from mklseg.recognition.mosaics import as_scenes, from_crops
 from mklseg.recognition.rescoring import train_rescorer
 from mklseg.recognition.stages import CANDIDATES, Plan, Task, Tools
+from mklseg.support.blas import single_blas
 from mklseg.support.compatibility import option
 from mklseg.support.errors import DataError
 from mklseg.support.messages import note
@@ -116,7 +119,8 @@ def train_detector(
         rarest = classes[int(counts.argmin())]
         raise DataError(f"has too few objects: {counts.min()} of {rarest!r}, where {method.least} are needed")
     reason = _reason_for_window_search(examples, plan) if plan.method is None and method.holds_out else None
-    if reason:
-        note(f"{reason}, so the method is structured")
-        return _by_window_search(examples, classes, plan, tools, cropper)
-    return _by_method(examples, classes, plan, tools, cropper)
+    with single_blas:  # BLAS's own threads round differently, so the model would depend on their number
+        if reason:
+            note(f"{reason}, so the method is structured")
+            return _by_window_search(examples, classes, plan, tools, cropper)
+        return _by_method(examples, classes, plan, tools, cropper)

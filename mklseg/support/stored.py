@@ -15,7 +15,12 @@ _FAMILIES = {
     "features": ("mklseg.features.extractor", "mklseg.files.region_channels"),
     "kernels": ("mklseg.kernels.fitted",),
     "learning": ("mklseg.learning.model",),
-    "detection": ("mklseg.recognition.detector",),
+    "detection": (
+        "mklseg.recognition.detector",
+        "mklseg.recognition.dense.model",
+        "mklseg.recognition.rescoring",
+        "mklseg.recognition.methods",
+    ),
     "pixels": ("mklseg.recognition.pixels.labeller", "mklseg.recognition.pixels.parsing"),
 }
 

@@ -9,11 +9,11 @@ from sklearn.linear_model import Ridge
 
 from mklseg.recognition.dense.channels import Channel
 from mklseg.recognition.dense.geometry import around, shifted, shifts_to
-from mklseg.recognition.dense.maps import Maps, Pyramid, Sample, fit_reductions, maps_of
-from mklseg.recognition.dense.pooling import Pooler, profiles
+from mklseg.recognition.dense.maps import Levels, Maps, Pyramid, Sample, fit_reductions, maps_of
+from mklseg.recognition.dense.pooling import Pooler, affinities, profiles
 from mklseg.recognition.dense.ridge import Kernel, Rows, fit_ridges
 from mklseg.recognition.dense.sources import Gradients
-from mklseg.recognition.dense.symmetry import turn_grids, turned_shifts
+from mklseg.recognition.dense.symmetry import bin_places, cell_turns, turned_shifts
 from mklseg.recognition.dense.weighting import HeldOutError, learn_weighting
 from mklseg.recognition.suppression import non_maximum_suppression, survivors
 from mklseg.recognition.tiles import Tiling
@@ -38,10 +38,29 @@ def test_pooling_averages_fractions_of_cells_and_zeros_outside(rng):
     cells = rng.integers(-127, 128, (6, 8, 3)).astype(np.int8)
     pixels = np.pad(cells.repeat(5, 0).repeat(5, 1), ((20, 20), (20, 20), (0, 0)))
     boxes = np.array([[3, 2, 27, 20], [-7, 11, 14, 41], [31, -5, 49, 4]])
-    pooled = Pooler(Maps((40, 30), {"map": [cells]}))("map", boxes.astype(float), 3, 0, 1)
+    pooled = Pooler(Maps((40, 30), {"map": Levels.of([cells])}))("map", boxes.astype(float), 3, 0, 1)
     for (x0, y0, x1, y1), bins in zip(boxes + 20, pooled, strict=True):
         expected = pixels[y0:y1, x0:x1].reshape(3, (y1 - y0) // 3, 3, (x1 - x0) // 3, 3).mean((1, 3))
         assert bins == pytest.approx(expected, abs=0.01)
+
+
+def test_a_box_is_read_from_the_level_that_fits_it_best(rng):
+    shapes = np.array([(40, 60), (28, 42), (20, 30), (7, 11)])
+    levels = Levels.of([np.full((*shape, 1), number, np.int8) for number, shape in enumerate(shapes)])
+    boxes = np.column_stack([np.zeros((50, 2)), rng.uniform(5, 100, (50, 2))])
+    misfits = np.abs(np.log(boxes[:, 2:].prod(1, keepdims=True) / 100**2 * shapes.prod(1) / 12**2))
+    pooled = Pooler(Maps((100, 100), {"map": levels}))("map", boxes, 1, 0, 12)
+    assert pooled.ravel() == pytest.approx(misfits.argmin(1), abs=1e-3)
+
+
+def test_affinities_compare_bins_with_the_middle_and_the_rim(rng):
+    grid = rng.normal(size=(6, 6, 3)).astype(np.float32)
+    rim = np.pad(np.zeros((4, 4), bool), 1, constant_values=True)
+    to_middle = ((grid - grid[2:4, 2:4].mean((0, 1))) ** 2).sum(2)
+    to_rim = ((grid - grid[rim].mean(0)) ** 2).sum(2)
+    likeness = (1 + to_middle / ((to_middle + to_rim).mean() + 4 * 1.5)) ** -2
+    expected = np.dstack([likeness, 0.6 * (to_rim - to_middle) / (to_rim + to_middle + 1.5)])
+    assert affinities(grid[None], 0.5, 0.6)[0] == pytest.approx(expected, abs=1e-5)
 
 
 def test_profiles_are_means_and_peaks(rng):
@@ -55,7 +74,7 @@ def test_a_turned_box_is_described_as_in_the_turned_image(photos, rng):
     image = photos["astronaut"].resize((128, 128))
     samples = [Sample(photos[name].resize((128, 128)), np.array([0, 0, 1, 1])) for name in ("coffee", "astronaut")]
     pyramid = fit_reductions(Pyramid(Gradients(), 4, 0, 1, {}), {"map": 24}, 0, samples, rng)
-    flips = pyramid.reductions["map"].flips
+    flips = cell_turns(pyramid.reductions["map"].flips)
     box = np.array([[20.0, 12, 84, 60]])
     channel = Channel("map", 4, 0.1, 8, 8)
     turns = {
@@ -70,11 +89,9 @@ def test_a_turned_box_is_described_as_in_the_turned_image(photos, rng):
 
 
 def test_shifts_turn_with_the_grids():
-    grids = np.zeros((8, 5, 5, 1), np.float32)
-    grids[:, 3, 4] = 1
-    turn_grids(grids, np.arange(8), None)
+    rows, columns = np.divmod(bin_places(5)[:, 3, 4].astype(int), 5)
     shifts = turned_shifts(np.tile([2.0, 1, 0, 0], (8, 1)), np.arange(8))
-    assert (np.argwhere(grids)[:, [2, 1]] - 2).tolist() == shifts[:, :2].tolist()
+    assert (np.column_stack([columns, rows]) - 2).tolist() == shifts[:, :2].tolist()
     assert len(np.unique(shifts, axis=0)) == 8
 
 

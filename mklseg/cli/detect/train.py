@@ -8,7 +8,7 @@ from mklseg.cli import image_options, options
 from mklseg.files.images.rendering import Rendering
 from mklseg.jobs.detect.train import USUAL_CONFIG, Sources, train
 from mklseg.metrics.poses import Poses
-from mklseg.recognition.detector import METHODS
+from mklseg.recognition.methods import METHODS
 from mklseg.recognition.regions.cues import CUES
 from mklseg.recognition.stages import Plan
 from mklseg.rows.groups import Grouping

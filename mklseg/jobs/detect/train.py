@@ -16,7 +16,7 @@ from mklseg.files.records import write_record
 from mklseg.files.segmentations import contour_weights
 from mklseg.files.streams import check_output
 from mklseg.recognition.cropping import Cropper
-from mklseg.recognition.detector import METHODS, method_name
+from mklseg.recognition.methods import METHODS, method_name
 from mklseg.recognition.stages import Plan, Tools
 from mklseg.recognition.training import Training, train_detector
 from mklseg.reports.detectors import held_out_lines, sketch_sheet

@@ -1,15 +1,18 @@
 """Describes boxes by channels, each pooled from one map in its own way and cut to its main components."""
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from mklseg.recognition.dense.pooling import Pooler, affinities, profiles
-from mklseg.recognition.dense.symmetry import transposes, turn_grids
+from mklseg.recognition.dense.ridge import chunks
+from mklseg.recognition.dense.symmetry import cell_turns, transposes
 from mklseg.support.boxes import sizes
 from mklseg.support.lazy import cached_property
 from mklseg.support.stored import stored
+from mklseg.support.threads import each
 
 ASPECT = "aspect"  # the channel that every describer ends with
 
@@ -37,16 +40,20 @@ class Channel:
     weight: float = 0.6
     noise: float = 4.0
 
-    def values(self, pooler: Pooler, boxes: np.ndarray, turns: np.ndarray | None, flips: np.ndarray) -> np.ndarray:
-        """(boxes, length), as they would be if each box's image were turned by its entry in `turns`."""
-        grids = pooler(self.map, boxes, self.grid, self.margin, self.cells)
+    def values(self, pooler: Pooler, boxes: np.ndarray, turns: np.ndarray | None, matrices: np.ndarray) -> np.ndarray:
+        """(boxes, length), as they would be if each box's image were turned by its entry in `turns`.
+
+        `matrices` are the map's `cell_turns`.
+        """
+        grids = pooler(self.map, boxes, self.grid, self.margin, self.cells, turns)
         if self.affinity:
             grids = affinities(grids, self.noise, self.weight)
-        if turns is not None:
-            turn_grids(grids, turns, None if self.affinity else flips)
+        elif turns is not None:
+            bins = grids.reshape(len(boxes), self.grid**2, grids.shape[3])
+            grids = (bins @ matrices[turns]).reshape(grids.shape)
         if self.profile:
             grids = profiles(grids, round(self.grid * self.margin / (1 + 2 * self.margin)), self.weight)
-        return grids.reshape(len(boxes), np.prod(grids.shape[1:]))
+        return grids.reshape(len(boxes), math.prod(grids.shape[1:]))
 
 
 @stored("detection.projected-channel", "channel flips axes offset")
@@ -58,6 +65,14 @@ class Projected:
     flips: np.ndarray
     axes: np.ndarray
     offset: np.ndarray
+
+    @cached_property
+    def _matrices(self) -> np.ndarray:
+        return cell_turns(self.flips)
+
+    def __call__(self, pooler: Pooler, boxes: np.ndarray, turns: np.ndarray | None) -> np.ndarray:
+        """The components of `boxes` under their `turns`, (boxes, dimensions)."""
+        return self.channel.values(pooler, boxes, turns, self._matrices) @ self.axes - self.offset
 
 
 @stored("detection.box-describer", "channels aspect_spread")
@@ -91,11 +106,13 @@ class Describer:
     def __call__(self, pooler: Pooler, boxes: np.ndarray, turns: np.ndarray | None = None) -> np.ndarray:
         """The features of `boxes`, (count, 4), as float32 (count, dimensions)."""
         features = np.empty((len(boxes), self.columns[ASPECT].stop), np.float32)
-        for start in range(0, len(boxes), _CHUNK):
-            rows = slice(start, start + _CHUNK)
+
+        def fill(rows: slice) -> None:
+            own_turns = None if turns is None else turns[rows]
             for name, part in self.channels.items():
-                values = part.channel.values(pooler, boxes[rows], None if turns is None else turns[rows], part.flips)
-                features[rows, self.columns[name]] = values @ part.axes - part.offset
+                features[rows, self.columns[name]] = part(pooler, boxes[rows], own_turns)
+
+        each(fill, chunks(len(boxes), _CHUNK))
         features[:, -1] = log_aspects(boxes) / self.aspect_spread
         if turns is not None:
             features[transposes(turns), -1] *= -1
@@ -109,9 +126,9 @@ def log_aspects(boxes: np.ndarray) -> np.ndarray:
 
 
 def _projected(channel: Channel, flips: np.ndarray, values: np.ndarray, rng: np.random.Generator) -> Projected:
-    """Main components by subspace iteration (Halko, Martinsson, Tropp 2011)."""
+    """Main components by subspace iteration (Halko, Martinsson, Tropp 2011). The `values` are overwritten."""
     mean = values.mean(0)
-    values = values - mean
+    values -= mean
     basis = values[rng.integers(len(values), size=channel.dimensions + _SPARE)].T
     for _ in range(2):
         basis = np.linalg.qr(values.T @ (values @ basis)).Q
@@ -130,8 +147,11 @@ def fit_describer(
     rng: np.random.Generator,
 ) -> Describer:
     """A describer from each channel's `values` for some `boxes`, given in parts. `flips` has each map's."""
-    projected = {
-        name: _projected(channel, flips[channel.map], np.vstack([part[name] for part in values]), rng)
-        for name, channel in channels.items()
-    }
+
+    def project(job: tuple[str, np.random.Generator]) -> Projected:
+        name, own_rng = job
+        channel = channels[name]
+        return _projected(channel, flips[channel.map], np.vstack([part[name] for part in values]), own_rng)
+
+    projected = dict(zip(channels, each(project, zip(channels, rng.spawn(len(channels)), strict=True)), strict=True))
     return Describer(projected, max(float(log_aspects(boxes).std()), _ASPECT_SPREAD))

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 
 import numpy as np
 from PIL import Image
@@ -17,14 +18,30 @@ _SAMPLED_CELLS = 16_000
 
 
 @dataclass(frozen=True)
-class Maps:
-    """An image's width and height, and each map's `levels`, finest first, as int8 (rows, columns, depth).
+class Levels:
+    """A map's levels, finest first. Each is (rows, columns, `depth`), and covers the whole image exactly.
 
-    Every level covers the whole image exactly.
+    Their int8 `cells` lie flat, end to end. `layout`, (levels, 3), has each one's rows, columns and start.
     """
 
+    cells: np.ndarray
+    layout: np.ndarray
+    depth: int
+
+    @classmethod
+    def of(cls, levels: Sequence[np.ndarray]) -> "Levels":
+        """From an array for each level."""
+        starts = accumulate((level.size for level in levels[:-1]), initial=0)
+        layout = [(*level.shape[:2], start) for level, start in zip(levels, starts, strict=True)]
+        return cls(np.concatenate(levels, None), np.array(layout, np.int64), levels[0].shape[2])
+
+
+@dataclass(frozen=True)
+class Maps:
+    """An image's width and height, and the `levels` of each map."""
+
     size: tuple[int, int]
-    levels: Mapping[str, list[np.ndarray]]
+    levels: Mapping[str, Levels]
 
 
 @stored("detection.reduction", "axes offset flips")
@@ -42,7 +59,7 @@ class Reduction:
     def __call__(self, cells: np.ndarray) -> np.ndarray:
         projected = cells.reshape(-1, cells.shape[2]) @ self.axes
         projected -= self.offset
-        np.clip(np.rint(projected, out=projected), -127, 127, out=projected)
+        np.rint(projected, out=projected).clip(-127, 127, out=projected)
         return projected.astype(np.int8).reshape(*cells.shape[:2], -1)
 
 
@@ -73,18 +90,19 @@ class Pyramid:
             yield made[-1]
             cell *= 2 ** (1 / max(self.steps, 1))
 
-    def levels(self, image: Image.Image) -> dict[str, list[np.ndarray]]:
+    def levels(self, image: Image.Image) -> dict[str, Levels]:
         """Each map's levels."""
         levels: dict[str, list[np.ndarray]] = {name: [] for name in self.reductions}
         for resized in self._images(image):
             for (name, reduce), cells in zip(self.reductions.items(), self.source(resized), strict=True):
                 levels[name].append(reduce(cells))
-        return levels
+        return {name: Levels.of(own) for name, own in levels.items()}
 
 
 def maps_of(image: Image.Image, pyramids: Sequence[Pyramid]) -> Maps:
     """All the maps of an image."""
-    return Maps(image.size, {name: levels for pyramid in pyramids for name, levels in pyramid.levels(image).items()})
+    made = each(lambda pyramid: pyramid.levels(image), pyramids[::-1])[::-1]  # the last ones take longest
+    return Maps(image.size, {name: levels for own in made for name, levels in own.items()})
 
 
 def needed(pyramids: Sequence[Pyramid], names: Collection[str]) -> list[Pyramid]:

@@ -15,6 +15,7 @@ from mklseg.recognition.dense.ridge import Ridge
 from mklseg.recognition.examples import Detections
 from mklseg.recognition.stages import Stage
 from mklseg.recognition.tiles import Tile, Tiling, merged
+from mklseg.support.blas import single_blas
 from mklseg.support.stored import stored
 from mklseg.support.threads import each
 
@@ -36,7 +37,8 @@ class Cascade(Stage):
     def propose(self, image: Image.Image, count: int) -> Detections:
         """Every likely box, whatever the `count`, best first. Scores are chances."""
         tiles = list(self.layout.tiles(image.size))
-        return merged(tiles, each(lambda tile: self._in_tile(image, tile), tiles), self.ranker.overlap)
+        with single_blas:
+            return merged(tiles, each(lambda tile: self._in_tile(image, tile), tiles), self.ranker.overlap)
 
     def _in_tile(self, image: Image.Image, tile: Tile) -> Detections:
         pooler = Pooler(maps_of(tile.cut(image), self.pyramids))

@@ -15,6 +15,7 @@ from mklseg.recognition.examples import Detections
 from mklseg.recognition.sampling import drawn
 from mklseg.recognition.suppression import survivors
 from mklseg.support.stored import stored
+from mklseg.support.threads import each
 
 _TARGETS = (0.3, 0.75)  # the IoUs between which a box's target rises from 0 to 1
 _SPREADS = (0.03, 0.07, 0.13, 0.2, 0.3)
@@ -111,6 +112,13 @@ def _sample(
     return sample
 
 
+def _weightings(course: Course, lessons: Lessons, describer: Describer, rng: np.random.Generator) -> list[Weighting]:
+    """The channels' weights for moving, and for scoring."""
+    aims = (lessons.for_moving(_EMPHASIS), lessons.for_scoring(*_TARGETS, course.class_count))
+    rngs = rng.spawn(len(aims))
+    return each(lambda k: learn_weighting(aims[k], describer.columns, course.fold_count, rngs[k]), range(len(aims)))
+
+
 def train_refiner(
     course: Course, proposals: list[Detections], channels: Mapping[str, Channel], rng: np.random.Generator
 ) -> TrainedRefiner:
@@ -119,8 +127,7 @@ def train_refiner(
     folds = course.fold_count
     wide = course.describer(channels, _sample(course, proposals, min(count, 2000), 700, rng), rng)
     lessons = course.lessons(wide, _sample(course, proposals, count, count / 2, rng), rng)
-    moving = learn_weighting(lessons.for_moving(_EMPHASIS), wide.columns, folds, rng)
-    scoring = learn_weighting(lessons.for_scoring(*_TARGETS, course.class_count), wide.columns, folds, rng)
+    moving, scoring = _weightings(course, lessons, wide, rng)
     describer = wide.only(moving.weights | scoring.weights)
     lessons = replace(lessons, features=describer.taken_from(wide, lessons.features))
     landmarks = min(_MOVER_LANDMARKS, count // 6)
@@ -137,5 +144,5 @@ def train_refiner(
     rows = Lessons.joined([lessons, ends]).for_scoring(*_TARGETS, course.class_count)
     landmarks = min(max(_SCORER_LANDMARKS, count // 7), count // 4)
     scorers = fit_ridges(rows, scoring.kernel(describer.columns), folds, landmarks, rng, _HINGE_STEPS)
-    evidence = [Evidence.of(own, scorers[view.fold]) for view, own in moved]
+    evidence = each(lambda pair: Evidence.of(pair[1], scorers[pair[0].fold]), moved)
     return TrainedRefiner(movers[-1], scorers[-1], moving, scoring, evidence)

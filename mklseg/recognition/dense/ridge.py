@@ -5,14 +5,22 @@ predictions for images that were held out, cost next to nothing.
 """
 
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from functools import partial
 
 import numpy as np
 
 from mklseg.recognition.sampling import drawn
 from mklseg.support.stored import stored
+from mklseg.support.threads import each
 
 _CHUNK = 256  # rows whose kernel values stay in the cache together
+_BLOCK = 1024  # rows that one thread takes at a time in training
+
+
+def chunks(count: int, size: int) -> list[slice]:
+    """Runs of at most `size` rows, of about one length. They do not depend on the threads, so neither do results."""
+    parts = -(-count // size)
+    return [slice(part * count // parts, (part + 1) * count // parts) for part in range(parts)]
 
 
 @dataclass(frozen=True)
@@ -40,8 +48,8 @@ def lifted(points: np.ndarray, landmarks: bool = False) -> np.ndarray:
     return np.column_stack([points, halves, ones] if landmarks else [points, ones, halves])
 
 
-def _kernel(points: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
-    exponents = lifted(points) @ landmarks.T
+def _kernel(points: np.ndarray, landmarks: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+    exponents = np.matmul(lifted(points), landmarks.T, out=out)
     return np.exp(exponents, out=exponents)
 
 
@@ -62,9 +70,12 @@ class Ridge:
     def __call__(self, features: np.ndarray) -> np.ndarray:
         """(count, dimensions) to (count, outputs)."""
         outputs = np.empty((len(features), len(self.bias)), np.float32)
-        for start in range(0, len(features), _CHUNK):
-            points = features[start : start + _CHUNK].take(self.columns, 1) * self.scales
-            outputs[start : start + _CHUNK] = _kernel(points, self.landmarks) @ self.weights
+
+        def fill(rows: slice) -> None:
+            points = features[rows].take(self.columns, 1) * self.scales
+            outputs[rows] = _kernel(points, self.landmarks) @ self.weights
+
+        each(fill, chunks(len(features), _CHUNK))
         return outputs + self.bias
 
 
@@ -86,27 +97,36 @@ class Systems:
     def __init__(
         self, design: np.ndarray, edges: np.ndarray, penalty: np.ndarray, landmark_folds: np.ndarray, whole: bool
     ) -> None:
-        from scipy.linalg import cho_factor
+        from mklseg.learning.cholesky import cholesky_factor
 
-        parts = [design[start:end].T @ design[start:end] for start, end in pairwise(edges)]
-        total = penalty.astype(float) + sum(parts)
+        parts = each(lambda rows: rows.T @ rows, np.split(design, edges[1:-1]))
+        total = np.add(penalty, sum(parts), dtype=float)
         total[np.diag_indices_from(total)] += 1e-3 + 1e-5 * total.diagonal().mean()  # beyond single precision's error
         self.used = [np.flatnonzero(landmark_folds != fold) for fold in range(len(parts))]
-        self._factors = [
-            cho_factor((total - part)[used][:, used].T, overwrite_a=True, check_finite=False)
-            for part, used in zip(parts, self.used, strict=True)
-        ]
         if whole:
             self.used.append(np.arange(len(total)))
-            self._factors.append(cho_factor(total.T, overwrite_a=True, check_finite=False))
+
+        def factor(model: int) -> np.ndarray:
+            if model == len(parts):
+                return cholesky_factor(total.copy())
+            used = self.used[model]
+            rows = total[used]
+            rows -= parts[model][used]
+            return cholesky_factor(rows.take(used, 1))
+
+        self._factors = each(factor, range(len(self.used))[::-1])[::-1]  # the whole model takes longest
 
     def solve(self, sides: np.ndarray) -> np.ndarray:
         """Each model's solution for its own right-hand sides, both (landmarks, models, outputs)."""
-        from scipy.linalg import cho_solve
+        from mklseg.learning.cholesky import cholesky_solve
 
         solutions = np.zeros(sides.shape, np.float32)
-        for model, (factor, used) in enumerate(zip(self._factors, self.used, strict=True)):
-            solutions[used, model] = cho_solve(factor, sides[used, model], check_finite=False)
+
+        def fill(model: int) -> None:
+            used = self.used[model]
+            solutions[used, model] = cholesky_solve(self._factors[model], sides[used, model])
+
+        each(fill, range(len(self.used))[::-1])
         return solutions
 
 
@@ -128,33 +148,48 @@ def fit_ridges(
     Each of the `hinge_steps` reuses the factored equations to move from the squared loss towards the squared hinge,
     under which easy background costs nothing.
     """
-    rows = rows.take(np.argsort(rows.folds, kind="stable"))
+    order = np.argsort(rows.folds, kind="stable")
+    folds = rows.folds[order]
+    weights = (rows.weights[order] / rows.weights.mean()).astype(np.float32)
+    roots = np.sqrt(weights)[:, None, None]
     columns = np.flatnonzero(kernel.weights)
     scales = np.sqrt(kernel.weights[columns]).astype(np.float32)
-    points = rows.features.take(columns, 1) * scales
-    chosen = drawn(rows.appeal, landmark_count, rng)
-    landmarks = lifted(points[chosen], landmarks=True)
-    design = _kernel(points, landmarks)
+    blocks = chunks(len(order), _BLOCK)
+
+    def points(places: np.ndarray | slice) -> np.ndarray:
+        return rows.features[order[places]].take(columns, 1) * scales
+
+    chosen = drawn(rows.appeal[order], landmark_count, rng)
+    landmarks = lifted(points(chosen), landmarks=True)
+    design = np.empty((len(order), len(chosen)), np.float32)
+    totals = each(lambda block: weights[block] @ _kernel(points(block), landmarks, design[block]), blocks)
+    centre = np.sum(totals, 0) / len(order)
     penalty = kernel.penalty * design[chosen]
 
-    weights = (rows.weights / rows.weights.mean()).astype(np.float32)
-    roots = np.sqrt(weights)[:, None, None]
-    centre = weights @ design / len(weights)
-    design -= centre
-    design *= roots[:, 0]
-    edges = np.searchsorted(rows.folds, np.arange(fold_count + 1))
-    systems = Systems(design, edges, penalty, rows.folds[chosen], whole=True)
+    def standardise(block: slice) -> None:
+        design[block] -= centre
+        design[block] *= roots[block, 0]
 
-    taught = (rows.folds[:, None] != np.arange(fold_count + 1))[..., None] * roots
-    targets = rows.targets[:, None].astype(np.float32)
+    each(standardise, blocks)
+    systems = Systems(design, np.searchsorted(folds, np.arange(fold_count + 1)), penalty, folds[chosen], whole=True)
+
+    taught = (folds[:, None] != np.arange(fold_count + 1))[..., None] * roots
+    targets = rows.targets[order, None].astype(np.float32)
     mean = weights @ targets[:, 0] / len(weights)
-    solutions = systems.solve(times(design.T, (targets - mean) * taught))
-    previous = np.float32(0)
+    previous = np.zeros((len(order), fold_count + 1, len(mean)), np.float32)
+
+    def sides(block: slice, goals: np.ndarray) -> np.ndarray:
+        return times(design[block].T, (goals - mean) * taught[block])
+
+    def relaxed_sides(solutions: np.ndarray, momentum: float, block: slice) -> np.ndarray:
+        outputs = times(design[block], solutions) / roots[block] + mean
+        ahead = outputs + momentum * (outputs - previous[block])  # as Nesterov's
+        previous[block] = outputs
+        return sides(block, _relaxed(targets[block], ahead))
+
+    solutions = systems.solve(np.sum(each(lambda block: sides(block, targets[block]), blocks), 0))
     for step in range(hinge_steps):
-        outputs = times(design, solutions) / roots + mean
-        ahead = outputs + step / (step + 3) * (outputs - previous)  # Nesterov's momentum
-        solutions = systems.solve(times(design.T, (_relaxed(targets, ahead) - mean) * taught))
-        previous = outputs
+        solutions = systems.solve(np.sum(each(partial(relaxed_sides, solutions, step / (step + 3)), blocks), 0))
 
     shared = Ridge(columns, scales, landmarks, solutions, mean)
     return [replace(shared, weights=own.copy(), bias=mean - centre @ own) for own in solutions.swapaxes(0, 1)]

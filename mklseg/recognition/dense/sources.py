@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Protocol
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image
 
 from mklseg.features.filters import orientation_planes, pool, triangle
@@ -14,6 +16,7 @@ from mklseg.features.picture import normalised, unit
 from mklseg.grouping.contours import Weights, contour_strength
 from mklseg.support.compiled import vectorised
 from mklseg.support.stored import stored
+from mklseg.support.threads import each
 
 _OPPONENT = np.array([[0.3, 1, 0.5], [0.59, -1, 0.5], [0.11, 0, -1]], np.float32) / 255  # grey, red-green, yellow-blue
 _BAND = 1024  # patches that stay in the cache together
@@ -102,16 +105,14 @@ class Colours:
 
 
 @vectorised
-def _copy_patches(padded: np.ndarray, side: int, top: int, out: np.ndarray) -> None:
-    """Lay out the patches at every second pixel, from row `top` of them on: (rows, columns, side² × 3)."""
+def _copy_patches(padded: np.ndarray, top: int, out: np.ndarray) -> None:
+    """Lay out the patches at every second pixel, from row `top` of them on: (rows, columns, side, side × 3)."""
     for y in range(out.shape[0]):
-        for dy in range(side):
-            line = padded[2 * (top + y) + dy].reshape(-1)
-            for x in range(out.shape[1]):
-                source = line[6 * x :]
-                target = out[y, x, 3 * side * dy :]
-                for k in range(3 * side):
-                    target[k] = source[k]
+        for x in range(out.shape[1]):
+            for dy in range(out.shape[2]):
+                row = 2 * (top + y) + dy
+                for k in range(np.uint64(out.shape[3])):
+                    out[y, x, dy, k] = padded[row, np.uint64(6 * x) + k]
 
 
 @vectorised
@@ -133,8 +134,10 @@ def _add_codes(responses: np.ndarray, floor: np.float32, bias: np.float32, cells
 
 
 def _padded(image: Image.Image, side: int) -> np.ndarray:
+    """The image with the border that its patches need, (rows, columns × 3)."""
     border = side // 2 - 1
-    return np.pad(np.asarray(image), ((border, border), (border, border), (0, 0)), "edge").astype(np.float32)
+    padded = np.pad(np.asarray(image), ((border, border), (border, border), (0, 0)), "edge")
+    return padded.reshape(len(padded), -1).astype(np.float32)
 
 
 @stored("detection.patch-cells", "filters floor side bias")
@@ -162,10 +165,10 @@ class Patches:
         columns = image.width // 2
         length, words = self.filters.shape
         cells = np.zeros((rows // 2, columns // 2, 2 * words), np.float32)
-        band = np.empty((2 * max(_BAND // (2 * columns), 1), columns, length), np.float32)
+        band = np.empty((2 * max(_BAND // (2 * columns), 1), columns, self.side, 3 * self.side), np.float32)
         for top in range(0, rows, len(band)):
             patches = band[: rows - top]
-            _copy_patches(padded, self.side, top, patches)
+            _copy_patches(padded, top, patches)
             responses = (patches.reshape(-1, length) @ self.filters).reshape(len(patches), columns, words)
             _add_codes(responses, np.float32(self.floor), np.float32(self.bias), cells[top // 2 :])
         return [np.sqrt(cells, out=cells)]
@@ -175,11 +178,16 @@ def _spherical_kmeans(points: np.ndarray, count: int, rng: np.random.Generator) 
     """Directions, (count, dimensions), such that each point lies near one of them or near its opposite."""
     energies = np.square(points).sum(1, dtype=float) + 1e-9
     directions = points[rng.choice(len(points), count, replace=False, p=energies / energies.sum())]
+
+    def pull(directions: np.ndarray, block: np.ndarray) -> np.ndarray:
+        matches = block @ directions.T
+        nearest = np.abs(matches).argmax(1)
+        return (matches * (nearest[:, None] == np.arange(count))).T @ block
+
+    blocks = np.array_split(points, len(points) // (2 * _BAND) + 1)
     for _ in range(8):
         directions = normalised(directions)
-        matches = points @ directions.T
-        nearest = np.abs(matches).argmax(1)
-        directions += np.where(nearest[:, None] == np.arange(count), matches, 0).T @ points
+        directions += sum(each(partial(pull, directions), blocks))
     return normalised(directions)
 
 
@@ -188,9 +196,9 @@ def learn_patches(images: Sequence[Image.Image], rng: np.random.Generator, words
     side = Patches.side
     sample = []
     for image in images:
-        patches = np.empty((image.height // 2, image.width // 2, 3 * side**2), np.float32)
-        _copy_patches(_padded(image, side), side, 0, patches)
-        sample.append(rng.choice(patches.reshape(-1, 3 * side**2), 20_000 // len(images)))
+        windows = sliding_window_view(_padded(image, side), (side, 3 * side))[::2, ::6]
+        chosen = rng.integers(windows.shape[0] * windows.shape[1], size=20_000 // len(images))
+        sample.append(windows[np.divmod(chosen, windows.shape[1])].reshape(-1, 3 * side**2))
     centring = np.kron(np.eye(side**2) - 1 / side**2, _OPPONENT).astype(np.float32)
     patches = np.vstack(sample) @ centring
     patches /= np.sqrt(np.square(patches).mean(1, keepdims=True) + _FLAT**2)

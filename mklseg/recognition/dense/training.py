@@ -53,10 +53,13 @@ def survey(task: Task) -> Survey:
     require("training on these images", "list fewer with --only", memory=_WORKSPACE + _BYTES * pixels)
     rng = np.random.default_rng(task.plan.seed)
     pyramids = fit_pyramids(task.examples, resolution, task.tools, rng)
-    mapped = imap(lambda job: _views(*job, resolution.tiling, pyramids), enumerate(task.examples))
-    views = [view for part in progress(mapped, len(task.examples), "image") for view in part]
-    made = [] if task.from_crops else clumps(task.examples, rng)
-    pasted = [view for job in made for view in _views(*job, resolution.tiling, pyramids)]
+
+    def views_of(numbered: Sequence[tuple[int, Example]]) -> list[View]:
+        mapped = imap(lambda job: _views(*job, resolution.tiling, pyramids), numbered)
+        return [view for part in progress(mapped, len(numbered), "image") for view in part]
+
+    views = views_of(list(enumerate(task.examples)))
+    pasted = [] if task.from_crops else views_of(clumps(task.examples, rng))
     return Survey(resolution, pyramids, views, pasted)
 
 
@@ -91,7 +94,7 @@ def train_on(surveyed: Survey, task: Task) -> Trained:
     pyramids = needed(surveyed.pyramids, first.proposer.describer.maps | second.mover.describer.maps)
     choices = {
         "symmetry": symmetry,
-        "scale": tiling.scale,
+        "scale": round(tiling.scale, 3),
         "weights": second.scoring.shares(),
         "weights_for_moving": second.moving.shares(),
         "weights_for_proposing": first.weighting.shares(),

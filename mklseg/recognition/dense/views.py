@@ -11,7 +11,7 @@ from mklseg.recognition.dense.geometry import LEAST_SIDE, shifts_to, with_aspect
 from mklseg.recognition.dense.maps import Maps
 from mklseg.recognition.dense.pooling import Pooler
 from mklseg.recognition.dense.ridge import Rows
-from mklseg.recognition.dense.symmetry import turned_shifts
+from mklseg.recognition.dense.symmetry import cell_turns, turned_shifts
 from mklseg.recognition.examples import IGNORED, Example
 from mklseg.recognition.held_out import WHOLE
 from mklseg.recognition.tiles import Tile
@@ -162,12 +162,13 @@ class Course:
     ) -> Describer:
         """A describer with those of the `channels` whose maps there are, fitted to some `boxes` of each view."""
         channels = {name: channel for name, channel in channels.items() if channel.map in self.flips}
+        matrices = {name: cell_turns(flips) for name, flips in self.flips.items()}
 
         def values(number: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
             pooler = Pooler(self.views[number].maps)
             turns = self.turns(boxes[number], rng)
             return {
-                name: channel.values(pooler, boxes[number], turns, self.flips[channel.map])
+                name: channel.values(pooler, boxes[number], turns, matrices[channel.map])
                 for name, channel in channels.items()
             }
 
