@@ -110,7 +110,8 @@ def enlarged(labels: np.ndarray, image: Image.Image) -> np.ndarray:
         return labels
     margin = (_REACH, _REACH)
     cells = np.pad(labels.astype(np.int32, order="C"), _REACH, "edge")
-    colours = np.pad(image.resize((columns, rows), Image.Resampling.BOX), (margin, margin, (0, 0)), "edge")
+    small = np.asarray(image.resize((columns, rows), Image.Resampling.BOX))
+    colours = np.pad(small, (margin, margin, (0, 0)), "edge")
     cell_rows = nearest_pixels(rows, image.height)
     cell_columns = nearest_pixels(columns, image.width)
     lefts = np.searchsorted(cell_columns, np.arange(columns + 1))

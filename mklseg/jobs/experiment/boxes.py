@@ -9,7 +9,7 @@ from mklseg.jobs.evaluate.common import Scoring
 from mklseg.jobs.experiment.learners import Learner, config_key
 from mklseg.jobs.experiment.methods import Method
 from mklseg.jobs.experiment.protocol import Round
-from mklseg.recognition.detector import method_name
+from mklseg.recognition.methods import method_name
 from mklseg.recognition.stages import Plan
 from mklseg.reports.evaluation import Evaluation
 from mklseg.support import settings
