@@ -1,5 +1,6 @@
 """Files that a release wrote still open, and still give the outputs that are stored beside them."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,10 @@ from mklseg.files.segmentations import tree_from
 from mklseg.files.text import number
 from mklseg.support.stored import schema_for
 
-VERSIONS = sorted((Path(__file__).parent / "stored").glob("[0-9]*"))
+STORED = Path(__file__).parent / "stored"
+VERSIONS = sorted(STORED.glob("[0-9]*"))
+# The archives that have their answers beside them.
+MODELS = sorted(path for path in STORED.glob("*/*.npz") if len(list(path.parent.glob(f"{path.stem}.*"))) > 1)
 
 
 def same_table(text, path):
@@ -19,18 +23,30 @@ def same_table(text, path):
         assert ours == stored or number(ours) == pytest.approx(number(stored), abs=0.02, rel=0.01)
 
 
+@pytest.mark.parametrize("path", MODELS, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_a_stored_model_gives_its_answers(run, path):
+    folder = path.parent
+    scene = folder / "scene.png"
+    if (folder / "tiny").exists():
+        shutil.copytree(folder / "tiny", "tiny")
+    kind = run.json("inspect", path)["kind"]
+    if kind == "parser":
+        run("segment run -o out --model", path, scene)
+        assert (
+            np.mean(np.asarray(Image.open("out/scene.png")) == np.asarray(Image.open(path.with_suffix(".png")))) > 0.99
+        )
+    elif kind == "detector":
+        same_table(run("detect run --most 1 --model", path, scene), path.with_suffix(".tsv"))
+    else:
+        source = scene if path.stem == "images" else folder / "features.npz"
+        same_table(run("classify --model", path, source), path.with_suffix(".tsv"))
+
+
 @pytest.mark.parametrize("folder", VERSIONS, ids=lambda folder: folder.name)
-def test_stored_files_give_their_outputs(run, folder):
+def test_stored_matrices_and_hierarchies_open(run, folder):
     kinds = {run.json("inspect", path)["kind"] for path in folder.glob("*.npz")}
     assert kinds == {"features", "kernels", "model", "hierarchy", "detector", "parser"}
-    for source in ("features.npz", "kernels.npz"):
-        same_table(run("classify --model", folder / "model.npz", folder / source), folder / "model.tsv")
-    scene = folder / "scene.png"
-    same_table(run("classify --model", folder / "images.npz", scene), folder / "images.tsv")
-    for method in ("structured", "intersection", "regions", "multiplicative", "constellation"):
-        same_table(run("detect run --most 1 --model", folder / f"{method}.npz", scene), folder / f"{method}.tsv")
-    run("segment run -o out --model", folder / "parser.npz", scene)
-    assert np.mean(np.asarray(Image.open("out/scene.png")) == np.asarray(Image.open(folder / "parser.png"))) > 0.99
+    same_table(run("classify --model", folder / "model.npz", folder / "kernels.npz"), folder / "model.tsv")
     archive = read_archive(str(folder / "hierarchy.npz"))
     assert (next(tree_from(archive).ucm_bands((150, 120))) == archive["ucm"]).all()
 

@@ -81,7 +81,6 @@ def test_cold_starts_together_without_a_home(run, writable):
         "PATH": os.environ["PATH"],
         "NUMBA_CACHE_DIR": os.path.abspath("cache" if writable else "x.npy/cache"),
     }
-    environment |= {"NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator"}
     count = 20 if writable else 1
     for process in [start(f"kernels x.npy --kernel intersection -o {k}.npz", env=environment) for k in range(count)]:
         assert process.communicate()[1] in ("", COMPILING) and process.returncode == 0
