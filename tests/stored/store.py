@@ -10,14 +10,15 @@ import runpy
 import shutil
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 from PIL import Image, ImageDraw
 
 from mklseg.cli import main
-from mklseg.recognition.pixels import training
+from mklseg.recognition.dense import design, proposals, refining
+from mklseg.recognition.pixels import region_training, training
 
 TESTS = Path(__file__).resolve().parents[1]
 SIZE = (150, 120)
@@ -39,15 +40,18 @@ TABLE_MODELS = {
 NETWORK = '[channels.network]\ndescriptor = "network"\nmodel = "tiny"\nprecision = "float32"\n'
 # A channel for each descriptor, and for each encoding.
 CHANNELS = [
-    *(f'descriptor = "{name}"' for name in ("hog", "gist", "phog", "colour", "texture", "completed-patterns")),
+    *(f'descriptor = "{name}"\ngrids = [1]' for name in ("phog", "colour", "texture")),
+    'descriptor = "hog"\ncells = 2',
+    'descriptor = "gist"\ngrid = 2',
+    'descriptor = "completed-patterns"\nradii = [1]',
     'descriptor = "thumbnail"',
     'descriptor = "regions"\npoints = 4',
-    'descriptor = "sift"\nencoding = "words"\nwords = 8\ndimensions = 8',
+    'descriptor = "sift"\nencoding = "words"\nwords = 8\ndimensions = 8\ngrids = [1]',
     'descriptor = "sift"\nencoding = "set"\npoints = 8\ndimensions = 8',
     'descriptor = "geometric-blur"\nencoding = "fisher"\nwords = 4\ndimensions = 8\ngrids = [1]',
     'descriptor = "self-similarity"\nencoding = "vlad"\nwords = 4\ndimensions = 8\ngrids = [1]',
-    'descriptor = "colour-patches"\nencoding = "soft"\nwords = 8\ndimensions = 8',
-    'descriptor = "jet"\nencoding = "llc"\nwords = 8\ndimensions = 8',
+    'descriptor = "colour-patches"\nencoding = "soft"\nwords = 8\ndimensions = 8\ngrids = [1]',
+    'descriptor = "jet"\nencoding = "llc"\nwords = 8\ndimensions = 8\ngrids = [1]',
 ]
 DETECTORS = {
     "dense": "--labels boxes.tsv",
@@ -67,7 +71,18 @@ LABELLERS = {
 
 def mklseg(line):
     print("mklseg", line, file=sys.stderr)
-    main(line.split(), standalone_mode=False)
+    if main(line.split(), standalone_mode=False):
+        sys.exit(1)
+
+
+def keep_models_small():
+    proposals._LANDMARKS = 50
+    refining._MOVER_LANDMARKS = 50
+    refining._SCORER_LANDMARKS = 50
+    for channels in (design.PROPOSING, design.REFINING):
+        channels.update({name: replace(channel, dimensions=6) for name, channel in channels.items()})
+    training._descent = lambda count: training.Descent(rank=12, landmarks=24, steps=120)
+    region_training._LANDMARKS = (40, 40)
 
 
 def write_table(name, header, rows):
@@ -91,7 +106,7 @@ def write_inputs(rng):
         Path(folder).mkdir()
     boxes = []
     for k in range(16):
-        angle = 180 * (k % 2) if k < 8 else None
+        angle = 180 * (k % 2) if k < 10 else None
         image, mask = scene(rng, angle)
         image.save(f"scenes/{k}.png")
         mask.save(f"masks/{k}.png")
@@ -99,7 +114,7 @@ def write_inputs(rng):
             boxes.append((f"{k}.png", "dart", *mask.getbbox(), angle))
     scene(rng, 180)[0].save("scene.png")
     write_table("boxes.tsv", "id label x0 y0 x1 y1 angle", boxes)
-    write_table("classes.tsv", "id label", [(f"{k}.png", "dart" if k < 8 else "clouds") for k in range(16)])
+    write_table("classes.tsv", "id label", [(f"{k}.png", "dart" if k < 10 else "clouds") for k in range(16)])
 
     classes = np.arange(18) % 3
     values = (rng.normal(size=(18, 4)) + 3 * np.eye(3, 4)[classes]).round(2)
@@ -130,15 +145,10 @@ def write_files():
     for name, options in DETECTORS.items():
         mklseg(f"detect train scenes {options} -o {name}.npz")
         mklseg(f"detect run scene.png --most 1 --model {name}.npz -o kept/{name}.tsv")
-    small = training.Descent(rank=12, landmarks=24, steps=120)
-    with (
-        mock.patch.object(training, "_descent", lambda count: small),
-        mock.patch("mklseg.recognition.pixels.region_training._LANDMARKS", (40, 40)),
-    ):
-        for name, options in LABELLERS.items():
-            mklseg(f"segment train scenes --only boxes.tsv --masks masks {options} -o {name}.npz")
-            mklseg(f"segment run scene.png --model {name}.npz -o {name}")
-            shutil.move(f"{name}/scene.png", f"kept/{name}.png")
+    for name, options in LABELLERS.items():
+        mklseg(f"segment train scenes --only boxes.tsv --masks masks {options} -o {name}.npz")
+        mklseg(f"segment run scene.png --model {name}.npz -o {name}")
+        shutil.move(f"{name}/scene.png", f"kept/{name}.png")
     mklseg("segment run scene.png -o trees")
     shutil.move("trees/scene.npz", "hierarchy.npz")
     for path in [*Path().glob("*.npz"), "scene.png", "tiny"]:
@@ -150,6 +160,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         write_inputs(np.random.default_rng(0))
+        keep_models_small()
         write_files()
         shutil.copytree("kept", target)
         os.chdir(target)
