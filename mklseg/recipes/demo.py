@@ -11,10 +11,9 @@ import click
 from PIL import Image
 
 from mklseg.cli import Command
-from mklseg.files.outputs import check_replaceable, write_png
 from mklseg.files.photographs import photographs
-from mklseg.files.streams import write_text
 from mklseg.files.text import format_table
+from mklseg.recipes.examples.writing import Files, write_set
 
 _CLASSES = ("astronaut", "camera", "chelsea", "china", "coffee", "flower", "motorcycle_left", "rocket")
 _MISFILED = {("chelsea", 12): "coffee", ("flower", 12): "rocket", ("china", 11): "astronaut"}
@@ -38,24 +37,18 @@ def main(folder: Path) -> None:
     kept_back = _COLUMNS + 2
     numbers = [number for number in range(_ROWS * _COLUMNS) if number != kept_back]
     rows = []
-    tiles = {}
+    made: Files = {}
     for name, number in product(_CLASSES, numbers):
         label = _MISFILED.get((name, number), name)
         image = f"{label}/{name}-{number:02}.png"
         rows.append((image, label, number))
-        tiles[folder / "images" / image] = _tile(found[name], number)
-    tiles |= {folder / "new" / f"{name}.png": _tile(found[name], kept_back) for name in _CLASSES}
-    tiles[folder / "new" / f"{_STRANGER}.png"] = found[_STRANGER]
-    lists = {}
+        made[f"images/{image}"] = _tile(found[name], number)
+    made |= {f"new/{name}.png": _tile(found[name], kept_back) for name in _CLASSES}
+    made[f"new/{_STRANGER}.png"] = found[_STRANGER]
     for half, part in enumerate(("train", "test")):
         listed = [(image, name) for image, name, number in rows if number % 2 == half]
-        lists[folder / f"{part}.tsv"] = format_table(["id", "label"], listed)
-    changed = [path for path, content in lists.items() if path.exists() and path.read_bytes() != content.encode()]
-    check_replaceable([*tiles, *changed], {})
-    for path, tile in tiles.items():
-        write_png(path, tile)
-    for path, content in lists.items():
-        write_text(str(path), content)
+        made[f"{part}.tsv"] = format_table(["id", "label"], listed)
+    write_set(folder, made)
 
 
 if __name__ == "__main__":
