@@ -41,16 +41,42 @@ def roc_scores(positive: np.ndarray, scores: np.ndarray) -> dict[str, float]:
     }
 
 
+def _inversions(ranks: np.ndarray) -> int:
+    """How many pairs of whole numbers are in falling order. Each is counted at the highest bit in which they differ."""
+    total = 0
+    for bit in range(int(ranks.max()).bit_length()):
+        ordered = ranks[np.argsort(ranks >> (bit + 1), kind="stable")]
+        prefixes = ordered >> (bit + 1)
+        ones = (ordered >> bit) & 1
+        ones_before = np.cumsum(ones) - ones
+        ones_before -= ones_before[np.searchsorted(prefixes, prefixes)]
+        total += int(ones_before[ones == 0].sum())
+    return total
+
+
+def _tied_pairs(values: np.ndarray) -> int:
+    counts = np.unique(values, return_counts=True)[1]
+    return int(counts @ (counts - 1)) // 2
+
+
+def _kendall_tau(first: np.ndarray, second: np.ndarray) -> float:
+    """Kendall's τ-b, as Knight (1966) counts it. Importing SciPy's would take three quarters of `evaluate`'s time."""
+    x = np.unique(first, return_inverse=True)[1]
+    y = np.unique(second, return_inverse=True)[1]
+    pairs = len(x) * (len(x) - 1) // 2
+    untied = pairs - _tied_pairs(x) - _tied_pairs(y) + _tied_pairs(x * len(x) + y)
+    discordant = _inversions(y[np.lexsort((y, x))])
+    return (untied - 2 * discordant) / ((pairs - _tied_pairs(x)) * (pairs - _tied_pairs(y))) ** 0.5
+
+
 def value_scores(truth: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
     """Errors, Pearson's correlation and Kendall's τ-b. The last two are NaN if either side is constant."""
-    from scipy.stats import kendalltau
-
     varies = np.ptp(truth) > 0 and np.ptp(predicted) > 0
     return {
         "mae": float(np.abs(predicted - truth).mean()),
         "rmse": float(np.sqrt(np.mean((predicted - truth) ** 2))),
         "correlation": float(np.corrcoef(truth, predicted)[0, 1]) if varies else np.nan,
-        "kendall_tau": float(kendalltau(truth, predicted).statistic) if varies else np.nan,
+        "kendall_tau": _kendall_tau(truth, predicted) if varies else np.nan,
     }
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.stats import kendalltau
 from sklearn import metrics
 
 from mklseg.metrics.classes import class_scores, label_precisions
@@ -35,3 +36,10 @@ def test_label_precisions_equal_scikit_learn():
 def test_equal_error():
     assert roc_scores(np.array([1, 1, 1, 0, 1, 0, 0, 0], bool), -np.arange(8.0))["equal_error"] == 0.25
     assert roc_scores(np.array([True, False]), np.zeros(2))["equal_error"] == 0.5
+
+
+def test_kendalls_tau_equals_scipys_with_and_without_ties():
+    for rng in map(np.random.default_rng, range(30)):
+        truth = np.append([0, 1], rng.integers(rng.choice([2, 5, 10**6]), size=rng.integers(60)))
+        predicted = np.append([1, 0], rng.integers(rng.choice([2, 5, 10**6]), size=len(truth) - 2)) / 2
+        assert value_scores(truth, predicted)["kendall_tau"] == pytest.approx(kendalltau(truth, predicted).statistic)
