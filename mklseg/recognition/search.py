@@ -196,6 +196,7 @@ def best_boxes(
     shapes = limits.shapes(width, height)
     if not 0 < len(shapes) <= _SWEPT:
         return _branched(score, limits, count, truths, floor)
-    boxes, values = sweep(score.planes, score.grids, shapes, _as_floats(truths), floor)
+    planes = score.planes.reshape(height * width, -1)
+    boxes, values, _ = sweep(planes, np.array([score.shape]), score.grids, shapes, _as_floats(truths)[None], floor)
     kept = non_maximum_suppression(boxes, values, limits.overlap, count)
     return boxes[kept], values[kept]

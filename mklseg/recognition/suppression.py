@@ -49,15 +49,20 @@ def survivors(boxes: np.ndarray, scores: np.ndarray, limit: float) -> np.ndarray
 
 
 @compiled
-def _keep_in_turn(boxes: np.ndarray, order: np.ndarray, limit: float, most: int, inside: float) -> int:
-    """Move the rows that stay to the front of `order`, and count them."""
+def _keep_in_turn(
+    boxes: np.ndarray, groups: np.ndarray, order: np.ndarray, limit: float, most: int, inside: float
+) -> int:
+    """Move the rows that stay to the front of `order`, which keeps each group together, and count them."""
     count = 0
+    first = 0  # of the rows that stay in the current group
     for place in range(len(order)):
-        if count >= most:
-            break
         row = order[place]
+        if first < count and groups[order[first]] != groups[row]:
+            first = count
+        if count - first >= most:
+            continue
         area = (boxes[row, 2] - boxes[row, 0]) * (boxes[row, 3] - boxes[row, 1])
-        for earlier in range(count):
+        for earlier in range(first, count):
             kept = order[earlier]
             kept_area = (boxes[kept, 2] - boxes[kept, 0]) * (boxes[kept, 3] - boxes[kept, 1])
             width = min(boxes[kept, 2], boxes[row, 2]) - max(boxes[kept, 0], boxes[row, 0])
@@ -73,12 +78,19 @@ def _keep_in_turn(boxes: np.ndarray, order: np.ndarray, limit: float, most: int,
 
 
 def non_maximum_suppression(
-    boxes: np.ndarray, scores: np.ndarray, limit: float, most: int, inside: float = 1.0
+    boxes: np.ndarray,
+    scores: np.ndarray,
+    limit: float,
+    most: int,
+    inside: float = 1.0,
+    groups: np.ndarray | None = None,
 ) -> np.ndarray:
     """The rows of at most `most` boxes, best first.
 
     A box goes if its IoU with a better one exceeds `limit`, or if they share more than `inside` of the smaller.
+    With `groups`, (count,) numbers, each group is thinned alone, and their rows follow in turn.
     """
-    order = np.argsort(-scores, kind="stable")
-    count = _keep_in_turn(np.array(boxes, float, order="C"), order, float(limit), int(most), float(inside))
+    groups = np.zeros(len(scores), int) if groups is None else np.array(groups, int)
+    order = np.lexsort([-scores, groups])
+    count = _keep_in_turn(np.array(boxes, float, order="C"), groups, order, float(limit), int(most), float(inside))
     return order[:count]

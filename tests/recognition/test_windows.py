@@ -81,11 +81,11 @@ def test_the_working_set_solves_its_programme():
     assert working.weights == pytest.approx(best.x[:5], abs=2e-3)
 
 
-def every_window(model, cells):
-    height, width = cells.words.shape
+def every_window(model, scales):
+    ((height, width),) = scales.shapes
     shapes = model.extents[0].limits(model.side, model.ratio, 1).shapes(width, height)
     boxes = [(x, y, x + w, y + h) for w, h in shapes for y in range(height - h + 1) for x in range(width - w + 1)]
-    return cells.to_image(np.array(boxes))
+    return scales.to_image(np.array(boxes), 0)
 
 
 def test_structured_training_separates_every_window_by_its_loss(tools, noise):
@@ -106,15 +106,30 @@ def test_structured_training_separates_every_window_by_its_loss(tools, noise):
         violations = []
         for index, example in enumerate(examples):
             scales = trainer.scales(index)
-            ((level, cells),) = scales.levels.items()
-            windows = np.vstack([example.boxes, every_window(model, cells)])
-            scores = trainer.model.vectors(scales, windows, np.full(len(windows), level)) @ trainer.model.weights[0]
+            windows = np.vstack([example.boxes, every_window(model, scales)])
+            scores = trainer.model.vectors(scales, windows, np.zeros(len(windows), int)) @ trainer.model.weights[0]
             losses = 1 - iou(windows, example.boxes)[:, 0]
             violations.append((scores + losses - scores[0]).max())
         return max(violations)
 
     assert worst_violation(structured=True) < 0.05
     assert worst_violation(structured=False) > 0.1
+
+
+def test_windows_score_as_their_vectors_do_however_the_scales_are_batched(tools, noise, monkeypatch):
+    image = noise(90, 70, 0)
+    example = Example(image.copy, image.size, np.array([[10.0, 10, 50, 40]]), np.zeros(1, int))
+    model = untrained(Task([example], 1, False, Plan(), tools))
+    # Vectors are averaged with their mirror image, so the weights must be made of vectors too.
+    scales = model.scales(image)
+    model.weights[:] = model.vectors(scales, example.boxes, np.ones(1, int))
+    together = model.search(scales, 0, 20, example.boxes)
+    assert len(set(together.columns["scale"])) > 2
+    scores = model.vectors(scales, together.boxes, together.columns["scale"]) @ model.weights[0]
+    assert together.scores == pytest.approx(scores - example.overlap(together.boxes), rel=1e-3, abs=1e-3)
+
+    monkeypatch.setattr("mklseg.recognition.windows.scales._BATCH", 1)
+    assert model.search(scales, 0, 20, example.boxes).boxes.tolist() == together.boxes.tolist()
 
 
 def test_all_boxes_are_searched_and_an_object_of_a_new_shape_is_found(tools, noise):
@@ -135,10 +150,10 @@ def test_all_boxes_are_searched_and_an_object_of_a_new_shape_is_found(tools, noi
 
     coarse = replace(model, across=7)
     scales = coarse.scales(new.load())
-    cells = scales.levels[0]
-    spans = list(combinations(range(len(cells.words) + 1), 2))
+    side = scales.shapes[0, 0]
+    spans = list(combinations(range(side + 1), 2))
     every_box = [(x0, y0, x1, y1) for x0, x1 in spans for y0, y1 in spans if (x1 - x0) * (y1 - y0) >= 16]
-    planes = cells.planes(model.part_weights(0), model.mean)
+    planes = scales.planes([0], model.part_weights(0), model.mean).reshape(side, side, -1)
     best = max(pyramid_sum(planes, box) for box in every_box) + model.weights[0, -1]
     assert coarse.search(scales, 0, 1).scores == pytest.approx([best], abs=1e-4)
 

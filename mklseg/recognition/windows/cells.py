@@ -10,101 +10,34 @@ from mklseg.features.hog import hog_cells, hog_mirror
 from mklseg.features.picture import centred_grid, unit
 from mklseg.features.sift import Sift
 from mklseg.features.vocabulary import Vocabulary
-from mklseg.support.compiled import vectorised
 from mklseg.support.stored import stored
 
 _BINS = 12
-_ORIENTATIONS = _BINS + _BINS // 2  # signed, then unsigned; a fixed length lets the loops unroll
-_LEVEL = 1 / 255  # gradients are kept as bytes
-_AXES = np.array([0, 1, 0, 1])  # of a box's coordinates
+ORIENTATIONS = _BINS + _BINS // 2  # signed, then unsigned; a fixed length lets the loops unroll
+GRADIENT_UNIT = 1 / 255  # gradients are kept as bytes
 _SYMMETRIC = 1e-8  # a descriptor is its own mirror image if the squares of its odd dimensions sum to less
-
-
-@vectorised
-def _score_planes(
-    gradients: np.ndarray, words: np.ndarray, weights: np.ndarray, offsets: np.ndarray, out: np.ndarray
-) -> None:
-    height, width = words.shape
-    for y in range(height):
-        for x in range(width):
-            target = out[y, x]
-            word_weights = weights[_ORIENTATIONS + words[y, x]]
-            histogram = gradients[y, x]
-            for plane in range(len(target)):
-                total = word_weights[plane] + offsets[plane]
-                for k in range(_ORIENTATIONS):
-                    total += np.float32(histogram[k]) * weights[k, plane]
-                target[plane] = total
-
-
-@vectorised
-def _sum_parts(
-    gradients: np.ndarray,
-    words: np.ndarray,
-    word_value: float,
-    rows: np.ndarray,
-    columns: np.ndarray,
-    mean: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    windows, row_count, column_count, depth = out.shape
-    for window in range(windows):
-        for row in range(row_count):
-            top = rows[window, row]
-            bottom = rows[window, row + 1]
-            for column in range(column_count):
-                left = columns[window, column]
-                right = columns[window, column + 1]
-                total = out[window, row, column]
-                area = np.float32((bottom - top) * (right - left))
-                for k in range(depth):
-                    total[k] = -area * mean[k]
-                for y in range(top, bottom):
-                    for x in range(left, right):
-                        total[_ORIENTATIONS + words[y, x]] += word_value
-                        for k in range(_ORIENTATIONS):
-                            total[k] += np.float32(gradients[y, x, k]) * np.float32(_LEVEL)
 
 
 @dataclass(frozen=True)
 class Cells:
     """`gradients` is (rows, columns, 18) bytes, and `words` (rows, columns).
 
-    A cell's features are its gradients, and then a place for each word, where its own has `word_value`. A corner of
-    the grid at c lies in the image at (c − `border`)·`step`.
+    A cell's features are its gradients, and then a place for each word, where its own has the describer's
+    `word_value`. A corner of the grid at c lies in the image at (c − `border`)·`step`.
     """
 
     gradients: np.ndarray
     words: np.ndarray
-    word_value: float
     step: np.ndarray
     border: int
 
     def to_image(self, boxes: np.ndarray) -> np.ndarray:
         """Boxes, (..., 4), from cells to pixels."""
-        return (boxes - self.border) * self.step[_AXES]
+        return (boxes - self.border) * np.tile(self.step, 2)
 
     def to_grid(self, boxes: np.ndarray) -> np.ndarray:
         """Boxes, (..., 4), from pixels to cells."""
-        return boxes / self.step[_AXES] + self.border
-
-    def planes(self, weights: np.ndarray, mean: np.ndarray) -> np.ndarray:
-        """Each cell's features, less their mean, times (features, planes) weights: (rows, columns, planes)."""
-        units = np.where(np.arange(len(weights)) < _ORIENTATIONS, _LEVEL, self.word_value)
-        scaled = np.ascontiguousarray(weights * units[:, None], np.float32)
-        offsets = (-mean @ weights).astype(np.float32)
-        out = np.empty((*self.words.shape, len(offsets)), np.float32)
-        _score_planes(self.gradients, self.words, scaled, offsets, out)
-        return out
-
-    def pooled(self, rows: np.ndarray, columns: np.ndarray, mean: np.ndarray) -> np.ndarray:
-        """The sums of the features, less their mean, between each window's lines: (windows, parts, features).
-
-        `rows` and `columns` are (windows, lines).
-        """
-        sums = np.empty((len(rows), rows.shape[1] - 1, columns.shape[1] - 1, len(mean)), np.float32)
-        _sum_parts(self.gradients, self.words, self.word_value, rows, columns, mean.astype(np.float32), sums)
-        return sums.reshape(len(rows), -1, len(mean))
+        return boxes / np.tile(self.step, 2) + self.border
 
 
 def feature_mirror(vocabulary: Vocabulary) -> np.ndarray:
@@ -157,4 +90,4 @@ class CellDescriber:
         sift = Sift(sizes=(self.size,), step=self.size, root=True, contrast=self.contrast)
         words = nearest_words(vocabulary.project(sift.of_planes(pixels[None])), vocabulary)
         gradients = (self.gradients(pixels, rows, columns) * 255).astype(np.uint8)
-        return Cells(gradients, words.reshape(len(rows), -1).astype(np.uint16), self.word_value, exact_step, border)
+        return Cells(gradients, words.reshape(len(rows), -1).astype(np.uint16), exact_step, border)

@@ -11,22 +11,17 @@ from PIL import Image
 from mklseg.features import mirror
 from mklseg.features.vocabulary import Vocabulary
 from mklseg.recognition.examples import Detections
-from mklseg.recognition.search import NO_BOXES, Pyramid, best_boxes, cell_edges
+from mklseg.recognition.search import NO_BOXES, cell_edges
 from mklseg.recognition.stages import Stage
+from mklseg.recognition.suppression import non_maximum_suppression
+from mklseg.recognition.sweeping import sweep
 from mklseg.recognition.tiles import Tiling
-from mklseg.recognition.windows.cells import CellDescriber, Cells, feature_mirror
+from mklseg.recognition.windows.cells import CellDescriber, feature_mirror
 from mklseg.recognition.windows.extent import Extent
+from mklseg.recognition.windows.scales import Scales
 from mklseg.support.boxes import with_margin
 from mklseg.support.lazy import cached_property
 from mklseg.support.stored import stored
-
-
-@dataclass(frozen=True)
-class Scales:
-    """An image of this width and height, as cells at each level of scale."""
-
-    size: tuple[int, int]
-    levels: dict[int, Cells]
 
 
 @stored(
@@ -94,23 +89,26 @@ class Windows(Stage):
             level: self.describer.describe(grey, self.ratio**level, self.vocabulary, self.border)
             for level in sorted(levels)
         }
-        return Scales(image.size, cells)
+        return Scales.of(image.size, cells, self.describer.word_value, self.border)
 
     def search(
         self, scales: Scales, label: int, count: int, truths: np.ndarray = NO_BOXES, floor: float = -np.inf
     ) -> Detections:
-        """The best windows of a class, with a column "level". Each loses its best IoU with `truths`, (n, 4)."""
+        """The best windows of a class, with a column "scale". Each loses its best IoU with `truths`, (n, 4)."""
         weights = self.part_weights(label)
         bias = self.weights[label, -1]
         extent = self.extents[label]
         limits = extent.limits(self.side, self.ratio, self.level_overlap)
+        shapes = limits.shapes(*scales.shapes.max(0, initial=0)[::-1])
         found = []
-        for level in extent.levels(scales.size, self.side, self.ratio):
-            cells = scales.levels[level]
-            score = Pyramid(cells.planes(weights, self.mean), (self.grid,))
-            boxes, values = best_boxes(score, limits, count, cells.to_grid(truths), floor - bias)
-            columns = {"level": np.full(len(boxes), level)}
-            found.append(Detections(cells.to_image(boxes), np.full(len(boxes), label), values + bias, columns))
+        for batch in scales.batches(extent.levels(scales.size, self.side, self.ratio)):
+            planes = scales.planes(batch, weights, self.mean)
+            own_truths = scales.to_grid(truths, batch[:, None])
+            boxes, values, maps = sweep(planes, scales.shapes[batch], (self.grid,), shapes, own_truths, floor - bias)
+            kept = non_maximum_suppression(boxes, values, limits.overlap, count, groups=maps)
+            own_scales = batch[maps[kept]]
+            windows = scales.to_image(boxes[kept], own_scales)
+            found.append(Detections(windows, np.full(len(kept), label), values[kept] + bias, {"scale": own_scales}))
         return Detections.joined(found).best(count, self.overlap)
 
     def candidates(self, scales: Scales, count: int) -> Detections:
@@ -123,23 +121,14 @@ class Windows(Stage):
         """The `count` best boxes of each class."""
         return self.candidates(self.scales(image), count)
 
-    def vectors(self, scales: Scales, windows: np.ndarray, levels: np.ndarray) -> np.ndarray:
-        """The features of windows, (n, 4) in pixels, at their `levels`, (n,): each laid out as a row of `weights`.
+    def vectors(self, scales: Scales, windows: np.ndarray, own_scales: np.ndarray) -> np.ndarray:
+        """The features of windows, (n, 4) in pixels, at their scales, (n,): each laid out as a row of `weights`.
 
         They are averaged with their mirror image, so that one model serves both ways of facing.
         """
-        sums = np.empty((len(windows), self.grid**2, len(self.mean)), np.float32)
-        for level in set(levels.tolist()):
-            own = levels == level
-            sums[own] = self._pooled(scales.levels[level], windows[own])
+        x0, y0, x1, y1 = np.rint(scales.to_grid(windows, own_scales)).astype(int).T[..., None]
+        sums = scales.pooled(own_scales, cell_edges(y0, y1, self.grid), cell_edges(x0, x1, self.grid), self.mean)
         smoothed = (self._smoothing @ sums).reshape(len(sums), self.grid**2 * len(self.mean))
         vectors = np.ones((len(sums), smoothed.shape[1] + 1), np.float32)  # the last entry is for the bias
         vectors[:, :-1] = (smoothed + smoothed.take(self._mirrored_places, 1)) / 2
         return vectors
-
-    def _pooled(self, cells: Cells, windows: np.ndarray) -> np.ndarray:
-        x0, y0, x1, y1 = np.rint(cells.to_grid(windows)).astype(int).T[..., None]
-        height, width = cells.words.shape
-        rows = cell_edges(y0, y1, self.grid).clip(0, height)
-        columns = cell_edges(x0, x1, self.grid).clip(0, width)
-        return cells.pooled(rows, columns, self.mean)

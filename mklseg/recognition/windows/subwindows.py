@@ -11,7 +11,8 @@ from PIL import Image
 
 from mklseg.recognition.examples import Detections
 from mklseg.recognition.search import NO_BOXES, Limits, Pyramid, best_boxes
-from mklseg.recognition.windows.linear import Scales, Windows
+from mklseg.recognition.windows.linear import Windows
+from mklseg.recognition.windows.scales import Scales
 from mklseg.support.stored import stored
 
 
@@ -38,7 +39,8 @@ class Subwindows(Windows):
     def scales(self, image: Image.Image) -> Scales:
         """The image's one grid, as level 0."""
         step = (image.width * image.height) ** 0.5 / self.across
-        return Scales(image.size, {0: self.describer.describe(image.convert("L"), step, self.vocabulary, self.border)})
+        cells = self.describer.describe(image.convert("L"), step, self.vocabulary, self.border)
+        return Scales.of(image.size, {0: cells}, self.describer.word_value, self.border)
 
     def search(
         self, scales: Scales, label: int, count: int, truths: np.ndarray = NO_BOXES, floor: float = -np.inf
@@ -47,18 +49,18 @@ class Subwindows(Windows):
 
         Each loses its best IoU with `truths`, (n, 4).
         """
-        cells = scales.levels[0]
-        planes = cells.planes(self.part_weights(label), self.mean)
+        scale = np.zeros(1, int)
+        planes = scales.planes(scale, self.part_weights(label), self.mean).reshape(*scales.shapes[0], -1)
+        truths = scales.to_grid(truths, scale)
         bias = self.weights[label, -1]
-        limits = Limits(area=(self.grid**2, cells.words.size))
+        limits = Limits(area=(self.grid**2, len(scales.words)))
         found: list[Detections] = []
         rejected = 0
         while len(found) < count and rejected < self.runners_up:
-            boxes, values = best_boxes(Pyramid(planes, (self.grid,)), limits, 1, cells.to_grid(truths), floor - bias)
+            boxes, values = best_boxes(Pyramid(planes, (self.grid,)), limits, 1, truths, floor - bias)
             if not len(boxes):
                 break
-            columns = {"level": np.zeros(1, int)}
-            found.append(Detections(cells.to_image(boxes), np.full(1, label), values + bias, columns))
+            found.append(Detections(scales.to_image(boxes, scale), np.full(1, label), values + bias, {"scale": scale}))
             rejected += values[0] + bias < 0
             x0, y0, x1, y1 = boxes[0]
             planes[y0:y1, x0:x1] = np.minimum(planes[y0:y1, x0:x1], 0)

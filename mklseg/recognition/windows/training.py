@@ -13,7 +13,8 @@ from mklseg.recognition.stages import CANDIDATES, Method, Task, Trained
 from mklseg.recognition.windows.cells import feature_mirror
 from mklseg.recognition.windows.cutting import Constraint, WorkingSet
 from mklseg.recognition.windows.extent import class_extents
-from mklseg.recognition.windows.linear import Scales, Windows
+from mklseg.recognition.windows.linear import Windows
+from mklseg.recognition.windows.scales import Scales
 from mklseg.recognition.windows.subwindows import Subwindows
 from mklseg.support.blas import single_blas
 from mklseg.support.boxes import areas, iou, with_margin
@@ -64,7 +65,7 @@ class Trainer:
         if index in self._scales:
             return self._scales[index]
         scales = self.model.scales(self.examples[index].load())
-        self._cell_count += sum(cells.words.size for cells in scales.levels.values())
+        self._cell_count += len(scales.words)
         if self._cell_count < _KEPT_CELLS:
             self._scales[index] = scales
         return scales
@@ -103,10 +104,9 @@ class Trainer:
         total = zero.copy()
         count = 0
         for scales in sample:
-            for cells in scales.levels.values():
-                height, width = cells.words.shape
-                total += cells.pooled(np.array([[0, height]]), np.array([[0, width]]), zero)[0, 0]
-                count += height * width
+            everywhere = np.tile([0, len(scales.words)], (len(scales.levels), 1))
+            total += scales.pooled(np.arange(len(everywhere)), everywhere, everywhere, zero).sum((0, 1))
+            count += len(scales.words)
         total += reflect(total, feature_mirror(self.model.vocabulary))
         return total / np.float32(2 * max(count, 1))
 
@@ -114,7 +114,7 @@ class Trainer:
         """For each class, what this image asks."""
         scales = self.scales(index)
         labels = range(len(self.model.extents))
-        if not scales.levels:  # the image is smaller than any window
+        if not len(scales.levels):  # the image is smaller than any window
             return [[] for _ in labels]
         rng = None if seed is None else np.random.default_rng([seed, index])
         return [list(self._class_constraints(index, scales, label, rng)) for label in labels]
@@ -133,7 +133,7 @@ class Trainer:
             return
         counted = iou(rivals.boxes, ignored).max(1, initial=0) <= _BACKGROUND
         windows = rivals.boxes[counted]
-        vectors = self.model.vectors(scales, windows, rivals.columns["level"][counted])
+        vectors = self.model.vectors(scales, windows, rivals.columns["scale"][counted])
         for window, vector, overlaps in zip(windows, vectors, iou(windows, truths), strict=True):
             if overlaps.max(initial=0) < _BACKGROUND:  # "absent" beats the background
                 shares_slack = self.structured and not len(truths)
@@ -144,20 +144,16 @@ class Trainer:
 
     def _true_vectors(self, scales: Scales, truths: np.ndarray) -> np.ndarray:
         """Each true window's features, at the level that suits its size best."""
-        levels = np.array(list(scales.levels))
         log_steps = np.log(areas(truths) ** 0.5 / self.model.side)
-        misfits = np.abs(log_steps[:, None] - levels * np.log(self.model.ratio))
-        return self.model.vectors(scales, truths, levels[misfits.argmin(1)])
+        misfits = np.abs(log_steps[:, None] - scales.levels * np.log(self.model.ratio))
+        return self.model.vectors(scales, truths, misfits.argmin(1))
 
     def _random_windows(self, scales: Scales, rng: np.random.Generator) -> Detections:
-        levels = rng.choice(list(scales.levels), 3)
-        windows = []
-        for level in levels:
-            cells = scales.levels[level]
-            room = np.maximum(np.subtract(cells.words.shape[::-1], self.model.side), 0)
-            corner = np.rint(rng.random(2) * room)
-            windows.append(cells.to_image(np.append(corner, corner + self.model.side)))
-        return Detections(np.array(windows), columns={"level": levels})
+        chosen = rng.choice(len(scales.levels), 3)
+        room = np.maximum(scales.shapes[chosen, ::-1] - self.model.side, 0)
+        corners = np.rint(rng.random(room.shape) * room)
+        windows = scales.to_image(np.hstack([corners, corners + self.model.side]), chosen)
+        return Detections(windows, columns={"scale": chosen})
 
     def _worst_windows(self, scales: Scales, label: int, truths: np.ndarray) -> Detections:
         """The best-scoring windows; for structured outputs, with their loss added."""
