@@ -30,7 +30,7 @@ COMMANDS = {
     "report": "Show results on one HTML page, or as tables.",
     "inspect": "Describe any file of ours.",
 }
-_PROGRAM = "program"  # the context of a command that has its process to itself
+PROGRAM = "program"  # the context of a command that has its process to itself
 _PATHS = re.compile("FILE|DIR|LIST|PATH|BOXES|FEATURES|IMAGE|npz")
 
 
@@ -50,7 +50,7 @@ class Command(click.Command):
         from mklseg.cli import terminal
         from mklseg.support.errors import DataError, OptionError
 
-        terminal.connect(whole_process=ctx.obj == _PROGRAM)
+        terminal.connect(whole_process=ctx.obj == PROGRAM)
         try:
             return super().invoke(ctx)
         except BrokenPipeError:
@@ -105,7 +105,7 @@ def run() -> None:
     atexit.register(gc.freeze)
     # An idle OpenBLAS thread spins for a tenth of a second, on a core that we or other jobs need. Make it 2^20 cycles.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
-    main(prog_name="mklseg", obj=_PROGRAM)
+    main(prog_name="mklseg", obj=PROGRAM)
 
 
 @click.group(

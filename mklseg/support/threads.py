@@ -36,14 +36,26 @@ def set_threads(count: int) -> None:
     limit_blas(count)
 
 
-def _become_worker() -> None:
+def become_worker() -> None:
+    """From now on, this thread's maps are plain ones."""
     _local.worker = True
+
+
+def is_worker() -> bool:
+    """Whether this thread is doing a map's task."""
+    return hasattr(_local, "worker")
 
 
 @lru_cache(maxsize=1)
 def _pool(count: int, process: int) -> ThreadPoolExecutor:
     """Threads that last, so that a map is cheap enough for an inner loop. A forked `process` needs its own."""
-    return ThreadPoolExecutor(count, "mklseg", _become_worker)
+    return ThreadPoolExecutor(count, "mklseg", become_worker)
+
+
+def end_threads() -> None:
+    """Between maps: let the lasting threads go, since a fork is safest without any. The next map starts new ones."""
+    _pool(thread_count(), os.getpid()).shutdown()
+    _pool.cache_clear()
 
 
 def imap(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
@@ -51,7 +63,7 @@ def imap(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     count = thread_count()
     items = iter(items)
     first = list(islice(items, 2))
-    if count == 1 or len(first) < 2 or hasattr(_local, "worker"):
+    if count == 1 or len(first) < 2 or is_worker():
         yield from map(function, chain(first, items))
         return
     pool = _pool(count, os.getpid())

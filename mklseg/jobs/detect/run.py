@@ -21,7 +21,7 @@ from mklseg.recognition.detector import Detector
 from mklseg.recognition.examples import Detections
 from mklseg.support.errors import DataError, OptionError, some
 from mklseg.support.messages import progress
-from mklseg.support.threads import imap
+from mklseg.support.processes import imap_forked
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ def detect_all(detector: Detector, image_set: ImageSet, search: Search, outputs:
             found = detect(name, found)
             yield found
 
-    results = tracked() if search.track else imap(detect, image_set.paths)
+    results = tracked() if search.track else imap_forked(detect, image_set.paths)
     return dict(zip(image_set.paths, progress(results, len(image_set.paths), "image"), strict=True))
 
 

@@ -15,7 +15,7 @@ from mklseg.support.blas import single_blas
 from mklseg.support.compatibility import option
 from mklseg.support.errors import OptionError, some
 from mklseg.support.messages import progress
-from mklseg.support.threads import imap
+from mklseg.support.processes import imap_forked
 
 T = TypeVar("T")
 _LARGE = 16e6  # pixels
@@ -83,7 +83,7 @@ class Batch:
     def map(self, work: Callable[[str], T]) -> list[T]:
         """Call `work` on each id, over threads. Large images go one at a time, so that memory stays bounded."""
         largest = max(width * height for width, height in self.images.sizes.values())
-        results = map(work, self.files) if largest > _LARGE else imap(work, self.files)
+        results = map(work, self.files) if largest > _LARGE else imap_forked(work, self.files)
         with single_blas:
             return list(progress(results, len(self.files), "image"))
 
