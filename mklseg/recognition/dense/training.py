@@ -21,6 +21,7 @@ from mklseg.recognition.stages import Method, Task, Trained
 from mklseg.recognition.tiles import Tiling, merged
 from mklseg.support.errors import DataError
 from mklseg.support.messages import progress
+from mklseg.support.processes import imap_forked
 from mklseg.support.resources import require
 from mklseg.support.threads import imap
 
@@ -55,7 +56,7 @@ def survey(task: Task) -> Survey:
     pyramids = fit_pyramids(task.examples, resolution, task.tools, rng)
 
     def views_of(numbered: Sequence[tuple[int, Example]]) -> list[View]:
-        mapped = imap(lambda job: _views(*job, resolution.tiling, pyramids), numbered)
+        mapped = imap_forked(lambda job: _views(*job, resolution.tiling, pyramids), numbered)
         return [view for part in progress(mapped, len(numbered), "image") for view in part]
 
     views = views_of(list(enumerate(task.examples)))
