@@ -1,4 +1,4 @@
-"""near copies in every data set: how many planted ones `labels` finds, and how many own images it groups."""
+"""near copies in every data set: how many planted ones `labels` and `classify` find, and how many own images."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -11,7 +11,7 @@ from benchmarks.common import Bench
 from benchmarks.figures import Figure, rate
 from mklseg.files.images.finding import find_images
 from mklseg.files.images.loading import as_image
-from mklseg.files.tables.labels import read_labels
+from mklseg.files.tables.labels import Labels, read_labels
 
 Random = np.random.Generator
 _EACH = 12  # copies of each kind in each set
@@ -68,24 +68,53 @@ def _plant(originals: list[Path], folder: Path) -> list[tuple[str, str, str]]:
     return planted
 
 
+def _groups(bench: Bench, folder: str) -> dict[str, str]:
+    """Each image's group, from the images themselves."""
+    bench(f"labels {folder} -o {folder}.tsv")
+    labels = read_labels(str(bench.work / f"{folder}.tsv"))
+    return dict(zip(labels.ids, labels.columns["group"], strict=True))
+
+
+def _marks(bench: Bench, folder: str, training: list[str]) -> dict[str, str]:
+    """Each image's `seen` mark, from the fingerprints in a model of these images."""
+    labels = Labels.of(folder, training, label=["ab"[row % 2] for row in range(len(training))])
+    (bench.work / f"{folder}-train.tsv").write_text(labels.text())
+    bench(f"features {folder} -c thumbnail -o {folder}.npz")
+    bench(f"train-mkl {folder}.npz --labels {folder}-train.tsv --combine average -C 1 -o {folder}-model.npz")
+    bench(f"classify {folder}.npz --model {folder}-model.npz -o {folder}-seen.tsv")
+    predicted = read_labels(str(bench.work / f"{folder}-seen.tsv"))
+    return dict(zip(predicted.ids, predicted.columns["seen"], strict=True))
+
+
 def run(bench: Bench) -> Iterator[Figure]:
-    found: dict[str, list[bool]] = {kind: [] for kind in ALTERATIONS}
+    by_labels: dict[str, list[bool]] = {kind: [] for kind in ALTERATIONS}
+    by_model: dict[str, list[bool]] = {kind: [] for kind in ALTERATIONS}
     by_set = []
     for images in sorted([*bench.data.glob("*/images"), *bench.data.glob("zoo/*/images")]):
         name = images.parent.name
-        originals = list(find_images(str(images)).values())
-        planted = _plant(originals, bench.work / "copies" / name)
-        bench(f"labels copies/{name} -o copies/{name}.tsv")
-        labels = read_labels(str(bench.work / f"copies/{name}.tsv"))
-        groups = dict(zip(labels.ids, labels.columns["group"], strict=True))
-        hits = [bool(groups[copy]) and groups[copy] == groups[original] for _, copy, original in planted]
-        for (kind, _, _), hit in zip(planted, hits, strict=True):
-            found[kind].append(hit)
-        sizes = Counter(group for image, group in groups.items() if group and image.startswith("own-"))
-        grouped = sum(size for size in sizes.values() if size > 1)
-        note = f"of {len(originals)}; the largest group has {max(sizes.values(), default=1)}"
-        beside = f"{np.mean(hits):.0%} of planted copies found"
-        by_set.append(Figure(f"{name}: own images grouped with another", grouped, "{:.0f}", beside=beside, note=note))
-    for kind, hits in found.items():
+        folder = f"copies/{name}"
+        planted = _plant(list(find_images(str(images)).values()), bench.work / folder)
+        groups = _groups(bench, folder)
+        own = [image for image in groups if image.startswith("own-")]
+        training = sorted({*own[::2], *(original for _, _, original in planted)})
+        marks = _marks(bench, folder, training)
+        grouped = [bool(groups[copy]) and groups[copy] == groups[original] for _, copy, original in planted]
+        marked = [marks[copy] == "copy" for _, copy, _ in planted]
+        for (kind, _, _), is_grouped, is_marked in zip(planted, grouped, marked, strict=True):
+            by_labels[kind].append(is_grouped)
+            by_model[kind].append(is_marked)
+
+        sizes = Counter(groups[image] for image in own if groups[image])
+        count = sum(size for size in sizes.values() if size > 1)
+        note = f"of {len(own)}; the largest group has {max(sizes.values(), default=1)}"
+        beside = f"{np.mean(grouped):.0%} of planted copies found"
+        by_set.append(Figure(f"{name}: own images grouped with another", count, "{:.0f}", beside=beside, note=note))
+        count = sum(marks[image] == "copy" for image in own)
+        note = f"of {len(own) - len(training)} that it did not train on"
+        beside = f"{np.mean(marked):.0%} of planted copies marked"
+        by_set.append(Figure(f"{name}: own images that a model marks", count, "{:.0f}", beside=beside, note=note))
+    for kind, hits in by_labels.items():
         yield rate(f"Copies found: {kind}", float(np.mean(hits)), note=f"of {len(hits)}")
+    for kind, hits in by_model.items():
+        yield rate(f"Copies that a model marks: {kind}", float(np.mean(hits)), note=f"of {len(hits)}")
     yield from by_set
