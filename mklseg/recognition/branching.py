@@ -179,10 +179,13 @@ def branch_and_bound(
     truths: np.ndarray,
     taken: np.ndarray,
     edges: np.ndarray,
+    state: np.ndarray,
 ) -> tuple[float, tuple[int, int, int, int]]:
-    """The best score above `floor` and its box, or `floor` and an empty box. See `bound` for the arguments."""
+    """The best score above `floor` and its box, or `floor` and an empty box.
+
+    See `bound` for the arguments. `state`, (8,), is room to work in.
+    """
     box = (0, 0, 0, 0)
-    state = np.empty(8, np.int64)
     # An entry is a state's negated bound, its least coordinates and its most.
     queue = [(-np.inf, _packed(0, 0, 1, 1), _packed(width - 1, height - 1, width, height))]
     stack = [queue[0] for _ in range(0)]  # empty, but with a type

@@ -161,7 +161,7 @@ def _branched(
     values = []
     for _ in range(count):
         arguments = _bound_arguments(score, limits, truths, boxes)
-        value, box = branching.branch_and_bound(width, height, float(floor), *arguments)
+        value, box = branching.branch_and_bound(width, height, float(floor), *arguments, np.empty(8, int))
         if not any(box):
             break
         boxes = np.vstack([boxes, box])

@@ -74,12 +74,12 @@ def _background(
     truths = frame.around(example.boxes)
     found: list[_Negative] = []
     for windows, features in frame.windows(example.load()):
-        clear = np.flatnonzero(iou(windows, truths).max(1, initial=0) < _BACKGROUND)
-        scores = rng.random((len(clear), len(svm.biases))) if rng else svm.scores(features)[clear]
+        clear = features[iou(windows, truths).max(1, initial=0) < _BACKGROUND]
+        scores = rng.random((len(clear), len(svm.biases))) if rng else svm.scores(clear)
         best = scores.max(1)
         rows = np.argsort(-best)[: most // 2 + 1]
         # Indexing by an array copies, so that the band can be freed.
-        found += map(_Negative, best[rows].tolist(), features[clear[rows]], scores[rows].argmax(1).tolist())
+        found += map(_Negative, best[rows].tolist(), clear[rows], scores[rows].argmax(1).tolist())
     return sorted(found, key=lambda negative: -negative.score)[:most]
 
 
