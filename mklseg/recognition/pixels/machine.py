@@ -6,16 +6,18 @@ coarse channels cost next to nothing a pixel.
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import iadd
 
 import numpy as np
 
-from mklseg.recognition.pixels.maps import Map, side_by_side, summed
+from mklseg.recognition.pixels.maps import Map, Sum, side_by_side
 from mklseg.support.compiled import vectorised
 from mklseg.support.stored import stored
 from mklseg.support.threads import each
 
-_BAND = 4096  # pixels whose kernel values stay in the cache together
-_BANDS = 8  # that one thread takes at a time
+_BAND = 2048  # pixels whose kernel values stay in the cache together
+_BANDS = 16  # that one thread takes at a time
 Projecting = tuple[Map, np.ndarray]  # a map and its projection, (depth, rank)
 
 
@@ -95,40 +97,42 @@ class Machine:
         points = sum(features[name] @ matrix for name, matrix in self.projections.items()) - self.centre
         return self._scores(points) + sum(weight * features[name] for name, weight in self.votes.items())
 
-    def _on_grids(self, maps: Mapping[str, Map], shape: tuple[int, int]) -> tuple[list[Projecting], list[Map]]:
-        """The maps that have a cell for each pixel, with their projections; and the others, already projected."""
+    def _on_grids(self, maps: Mapping[str, Map], shape: tuple[int, int]) -> tuple[list[Projecting], Sum]:
+        """The maps that have a cell for each pixel, with their projections; and the others' projected sum."""
         grids = side_by_side((maps[name], matrix) for name, matrix in self.projections.items() if matrix.any())
         fine = [(part, matrix) for part, matrix in grids if part.grid == (shape, (1, 1), 0)]
         coarse = [(part, matrix) for part, matrix in grids if part.grid != (shape, (1, 1), 0)]
-        return fine, summed(each(lambda pair: pair[0].projected(pair[1]), coarse))
+        projected = each(lambda pair: pair[0].projected(pair[1]), coarse)
+        if not projected:
+            projected = [Map(np.zeros((1, 1, len(self.centre)), np.float32))]
+        smallest = min((part.values for part in projected), key=np.size)
+        smallest -= self.centre  # where it costs least
+        return fine, Sum(projected, shape)
 
-    def _band_scores(self, fine: list[Projecting], coarse: list[Map], top: int, out: np.ndarray) -> None:
+    def _band_scores(self, fine: list[Projecting], coarse: Sum, top: int, out: np.ndarray) -> None:
         """Fill a band, (rows, width, classes), that starts at this row, with the scores without the votes."""
         rows, width, _ = out.shape
-        points = np.empty((rows * width, len(self.centre)), np.float32)
-        points[:] = -self.centre
-        for part, matrix in fine:
-            points += part.values[top : top + rows].reshape(rows * width, -1) @ matrix
-        for part in coarse:
-            part.add_to(points.reshape(rows, width, -1), top)
+        parts = [part.values[top : top + rows].reshape(rows * width, -1) @ matrix for part, matrix in fine]
+        points = reduce(iadd, parts) if parts else np.zeros((rows * width, len(self.centre)), np.float32)
+        coarse.add_to(points.reshape(rows, width, -1), top)
         out[:] = self._scores(points).reshape(out.shape)
 
     def probabilities(self, maps: Mapping[str, Map], shape: tuple[int, int]) -> np.ndarray:
         """Of each class at every pixel of an image of this height and width: (height, width, classes)."""
         fine, coarse = self._on_grids(maps, shape)
-        votes = summed(replace(maps[name], values=weight * maps[name].values) for name, weight in self.votes.items())
+        votes = Sum((replace(maps[name], values=gain * maps[name].values) for name, gain in self.votes.items()), shape)
+        projects = any(matrix.any() for matrix in self.projections.values())
         probabilities = np.empty((*shape, len(self.bias)), np.float32)
         step = max(_BAND // shape[1], 1)
 
         def fill(top: int) -> None:
             scores = probabilities[top : top + _BANDS * step]
-            if fine or coarse:
+            if projects:
                 for start in range(0, len(scores), step):
                     self._band_scores(fine, coarse, top + start, scores[start : start + step])
             else:
                 scores[:] = self._scores(-self.centre[None])
-            for part in votes:
-                part.add_to(scores, top)
+            votes.add_to(scores, top)
             scores[:] = softmax(scores)
 
         each(fill, range(0, shape[0], _BANDS * step))

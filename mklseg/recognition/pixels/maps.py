@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
 
 import numpy as np
 
@@ -11,26 +10,30 @@ from mklseg.support.compiled import vectorised
 
 @vectorised
 def _add_interpolated(
-    values: np.ndarray, rows: np.ndarray, columns: np.ndarray, line: np.ndarray, out: np.ndarray
+    values: np.ndarray, grids: np.ndarray, rows: np.ndarray, columns: np.ndarray, line: np.ndarray, out: np.ndarray
 ) -> None:
-    """Add `values`, (height, width × depth), at the fractional `rows` × `columns` to `out`, (rows, columns, depth).
+    """Add maps to `out`, (rows, columns, depth), at the fractional `rows` and `columns` of each, (count, maps).
 
-    `line` is room for one row and one more cell, which must be finite.
+    `grids`, (maps, 2), has each one's start in the flat `values`, and the length of its rows. `line` is room for the
+    longest row and one more cell, which must be finite.
     """
     depth = np.uint64(out.shape[2])
-    for y in range(len(rows)):
-        top = int(rows[y])
-        down = np.float32(rows[y] - top)
-        bottom = top + 1 if down else top
-        for k in range(values.shape[1]):
-            line[k] = values[top, k] + down * (values[bottom, k] - values[top, k])
-        for x in range(len(columns)):
-            left = np.uint64(columns[x])
-            across = columns[x] - np.float32(left)
-            start = left * depth
-            for j in range(depth):
-                near = line[start + j]
-                out[y, x, j] += near + across * (line[start + depth + j] - near)
+    for y in range(len(out)):
+        for part in range(len(grids)):
+            top = np.uint64(rows[y, part])
+            down = rows[y, part] - np.float32(top)
+            length = grids[part, 1]
+            upper = grids[part, 0] + top * length
+            lower = upper + length if down else upper
+            for k in range(length):
+                line[k] = values[upper + k] + down * (values[lower + k] - values[upper + k])
+            for x in range(len(columns)):
+                left = np.uint64(columns[x, part])
+                across = columns[x, part] - np.float32(left)
+                start = left * depth
+                for j in range(depth):
+                    near = line[start + j]
+                    out[y, x, j] += near + across * (line[start + depth + j] - near)
 
 
 @vectorised
@@ -48,17 +51,6 @@ def _interpolate(values: np.ndarray, strides: tuple[int, int, int], places: np.n
             upper = values[own] + across * (values[own + beside] - values[own])
             lower = values[own + below] + across * (values[own + below + beside] - values[own + below])
             out[n, k] = upper + down * (lower - upper)
-
-
-def _cells(count: int, step: float, origin: float, pixels: np.ndarray) -> np.ndarray:
-    """Where pixels lie along an axis of `count` cells, in fractions of cells."""
-    return np.clip((pixels + 0.5 - origin) / step - 0.5, 0, count - 1).astype(np.float32)
-
-
-@lru_cache(4096)
-def _all_cells(count: int, step: float, origin: float, first: int, length: int) -> np.ndarray:
-    """The same for a run of pixels. Every band of every tile asks again."""
-    return _cells(count, step, origin, first + np.arange(length))
 
 
 @dataclass(frozen=True)
@@ -84,10 +76,15 @@ class Map:
         """Whether the values lie in memory plane after plane."""
         return self.values.strides[2] > self.values.strides[0]
 
+    def cells(self, axis: int, pixels: np.ndarray) -> np.ndarray:
+        """Where pixels lie along an axis, in fractions of cells."""
+        places = (pixels + 0.5 - self.origin) / self.step[axis] - 0.5
+        return places.clip(0, self.values.shape[axis] - 1).astype(np.float32)
+
     def at(self, y: np.ndarray, x: np.ndarray) -> np.ndarray:
         """The features at these pixels, (pixels, depth)."""
         rows, columns, depth = self.values.shape
-        places = np.array([_cells(rows, self.step[0], self.origin, y), _cells(columns, self.step[1], self.origin, x)])
+        places = np.array([self.cells(0, y), self.cells(1, x)])
         if self.is_planar:
             flat = np.moveaxis(self.values, 2, 0).ravel()
             strides = (columns, 1, rows * columns)
@@ -103,22 +100,35 @@ class Map:
         rows, columns, depth = self.values.shape
         return replace(self, values=(self.values.reshape(-1, depth) @ matrix).reshape(rows, columns, -1))
 
+
+class Sum:
+    """The sum of some maps of one depth, at the pixels of an image of this height and width.
+
+    Maps on one grid are added up first, in place.
+    """
+
+    def __init__(self, maps: Iterable[Map], shape: tuple[int, int]) -> None:
+        totals: dict[object, Map] = {}
+        for part in maps:
+            total = totals.setdefault(part.grid, part)
+            if total is not part:
+                np.add(total.values, part.values, out=total.values)
+        parts = list(totals.values())
+        self._values = np.concatenate([np.empty(0), *(part.values for part in parts)], None, dtype=np.float32)
+        sizes = [part.values.size for part in parts]
+        lengths = [part.values[0].size for part in parts]
+        self._grids = np.column_stack([np.cumsum(sizes) - sizes, lengths]).astype(np.uint64)
+        self._longest = max(lengths, default=0)
+        self._rows, self._columns = (
+            np.array([part.cells(axis, np.arange(length)) for part in parts]).T.copy()
+            for axis, length in enumerate(shape)
+        )
+
     def add_to(self, band: np.ndarray, top: int) -> None:
-        """Add the float32 features to a band, (rows, width, depth), that starts at this row of the image."""
-        rows = _all_cells(self.values.shape[0], self.step[0], self.origin, top, band.shape[0])
-        columns = _all_cells(self.values.shape[1], self.step[1], self.origin, 0, band.shape[1])
-        values = self.values.reshape(len(self.values), -1)
-        _add_interpolated(values, rows, columns, np.zeros(values.shape[1] + band.shape[2], np.float32), band)
-
-
-def summed(maps: Iterable[Map]) -> list[Map]:
-    """Maps of one depth, with those on one grid added up. Their values are overwritten."""
-    totals: dict[object, Map] = {}
-    for part in maps:
-        total = totals.setdefault(part.grid, part)
-        if total is not part:
-            np.add(total.values, part.values, out=total.values)
-    return list(totals.values())
+        """Add it to a float32 band, (rows, width, depth), that starts at this row of the image."""
+        if self._longest:
+            line = np.zeros(self._longest + band.shape[2], np.float32)
+            _add_interpolated(self._values, self._grids, self._rows[top:], self._columns, line, band)
 
 
 def side_by_side(pairs: Iterable[tuple[Map, np.ndarray]]) -> list[tuple[Map, np.ndarray]]:
