@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import linalg, sparse
+import scipy  # its subpackages load on first use
 
 from mklseg.grouping.multigrid import Level, coarsened, v_cycle, without_loops
 from mklseg.support.resources import bands
@@ -40,10 +40,10 @@ def _exact(level: Level, count: int) -> _Exact:
 
     links = level.links.astype(float)
     roots = np.sqrt(level.masses)
-    shifted = sparse.diags_array(links.sum(1) + _SHIFT * level.masses) - links
-    factor = splu(sparse.csc_array(shifted), "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})
+    shifted = scipy.sparse.diags_array(links.sum(1) + _SHIFT * level.masses) - links
+    factor = splu(scipy.sparse.csc_array(shifted), "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})
     if len(roots) <= max(_DENSE, 3 * count):
-        values, vectors = linalg.eigh(shifted.toarray() / np.outer(roots, roots), subset_by_index=[0, count - 1])
+        values, vectors = scipy.linalg.eigh(shifted.toarray() / np.outer(roots, roots), subset_by_index=[0, count - 1])
         return _Exact(values - _SHIFT, vectors / roots[:, None], factor.solve)
     inverse = LinearOperator(links.shape, lambda x: roots * factor.solve(roots * x.ravel()), dtype=float)
     values, vectors = eigsh(inverse, count, v0=np.random.default_rng(0).random(len(roots)), tol=1e-6)
@@ -105,7 +105,7 @@ def smoothest(affinity: Any, count: int, tolerance: float = 0.03) -> tuple[np.nd
     masses = np.asarray(affinity.sum(1), float).ravel()
     masses = np.maximum(masses, 1e-12 * masses.max() + 1e-30)
     count = min(count, len(masses))
-    if not sparse.issparse(affinity):
+    if not scipy.sparse.issparse(affinity):
         values, vectors = leading(affinity / np.sqrt(np.outer(masses, masses)), count)
         return 1 - values, vectors / np.sqrt(masses)[:, None]
     finest = Level(without_loops(affinity), masses)
@@ -129,10 +129,10 @@ def leading(matrix: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
         except ArpackError:  # a zero matrix
             return np.zeros(count), np.eye(size, count)
     else:
-        values, vectors = linalg.eigh(dense(matrix), subset_by_index=[size - count, size - 1])
+        values, vectors = scipy.linalg.eigh(dense(matrix), subset_by_index=[size - count, size - 1])
     return values[::-1], vectors[:, ::-1]
 
 
 def dense(matrix: Any) -> np.ndarray:
     """A sparse or dense matrix as an array."""
-    return matrix.toarray() if sparse.issparse(matrix) else matrix
+    return matrix.toarray() if scipy.sparse.issparse(matrix) else matrix

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
+import scipy  # its subpackages load on first use
 
 from mklseg.support.compiled import compiled
 from mklseg.support.lazy import cached_property
@@ -33,10 +33,10 @@ def region_means(labels: np.ndarray, values: np.ndarray) -> np.ndarray:
     return region_sums(labels, values) / np.maximum(areas, 1)[:, None]
 
 
-def membership(labels: np.ndarray, count: int, dtype: type = np.float64) -> sparse.csr_array:
+def membership(labels: np.ndarray, count: int, dtype: type = np.float64) -> "scipy.sparse.csr_array":
     """The matrix, (len(labels), count), that has a 1 in each row at that row's label."""
     starts = np.arange(len(labels) + 1, dtype=np.int32)
-    return sparse.csr_array((np.ones(len(labels), dtype), labels, starts), (len(labels), count))
+    return scipy.sparse.csr_array((np.ones(len(labels), dtype), labels, starts), (len(labels), count))
 
 
 @dataclass(frozen=True)
@@ -76,13 +76,13 @@ def borders_of(labels: np.ndarray) -> Borders:
     return Borders(np.column_stack(np.divmod(keys, count)), owners, pixels)
 
 
-def border_affinity(borders: Borders, energies: np.ndarray, count: int) -> sparse.csr_array:
+def border_affinity(borders: Borders, energies: np.ndarray, count: int) -> "scipy.sparse.csr_array":
     """The links, (count, count), between regions whose pixels bind across each border by exp(−energy)."""
     bonds = np.exp(-energies) + LEAST_BOND
     ends = (borders.pairs.T.ravel(), borders.pairs.T[::-1].ravel())
-    return sparse.csr_array((np.tile(bonds * borders.lengths, 2), ends), (count, count))
+    return scipy.sparse.csr_array((np.tile(bonds * borders.lengths, 2), ends), (count, count))
 
 
-def with_loops(links: sparse.csr_array, areas: np.ndarray) -> sparse.csr_array:
+def with_loops(links: "scipy.sparse.csr_array", areas: np.ndarray) -> "scipy.sparse.csr_array":
     """Add the links inside each region, so that the graph of regions stands for the graph of pixels."""
-    return links + sparse.diags_array(_LINKS_PER_PIXEL * areas)
+    return links + scipy.sparse.diags_array(_LINKS_PER_PIXEL * areas)

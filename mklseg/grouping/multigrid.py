@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+import scipy  # its subpackages load on first use
 
 from mklseg.grouping.graphs import membership
 from mklseg.support.compiled import compiled, vectorised
@@ -102,7 +102,7 @@ def _gauss_seidel(
 class Level:
     """A graph without loops, with each node's mass. `gather` sums its nodes into those of the next, coarser level."""
 
-    links: sparse.csr_array
+    links: "scipy.sparse.csr_array"
     masses: np.ndarray
     gather: Any = None
 
@@ -115,16 +115,16 @@ class Level:
         _gauss_seidel(self.links.indptr, self.links.indices, self.links.data, self.masses, right, x, backward)
 
 
-def without_loops(affinity: Any) -> sparse.csr_array:
+def without_loops(affinity: Any) -> "scipy.sparse.csr_array":
     """A float32 copy of a sparse square matrix, less its diagonal."""
-    links = sparse.csr_array(affinity, dtype=np.float32, copy=True)
+    links = scipy.sparse.csr_array(affinity, dtype=np.float32, copy=True)
     rows = np.repeat(np.arange(links.shape[0]), np.diff(links.indptr))
     links.data[links.indices == rows] = 0
     links.eliminate_zeros()
     return links
 
 
-def _halved(level: Level) -> tuple[Level, sparse.csr_array]:
+def _halved(level: Level) -> tuple[Level, "scipy.sparse.csr_array"]:
     """The level of pairs, and the matrix that sums nodes into pairs."""
     groups = _pair_up(level.links.indptr, level.links.indices, level.links.data, level.masses)
     spread = membership(groups, groups.max() + 1, np.float32)

@@ -6,7 +6,7 @@ An affinity is a symmetric matrix, (nodes, nodes), dense or sparse.
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
+import scipy  # its subpackages load on first use
 
 from mklseg.features.picture import normalised
 from mklseg.grouping.eigen import dense, leading, smoothest
@@ -74,7 +74,7 @@ def cut_value(affinity: Any, labels: np.ndarray) -> float:
 def best_threshold(affinity: Any, vector: np.ndarray) -> Split:
     """The split with the least normalised cut among all thresholds on a vector, (nodes,)."""
     ranks = np.argsort(np.argsort(vector, kind="stable"))
-    links = sparse.coo_array(affinity)
+    links = scipy.sparse.coo_array(affinity)
     starts = ranks[links.row]
     # As the threshold passes a node, its links to higher nodes begin to cross and those to lower ones cease.
     changes = np.bincount(starts, links.data * np.sign(ranks[links.col] - starts), len(ranks))

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+import scipy  # its subpackages load on first use
 
 from mklseg.grouping.eigen import leading
 from mklseg.grouping.graphs import LEAST_BOND, border_affinity, borders_of, region_means, with_loops
@@ -62,11 +62,11 @@ def _lines(shape: tuple[int, int], radius: int) -> Iterator[list[tuple[slice, sl
             yield [np.s_[y : y + height - dy, x : x + width - abs(dx)] for y, x in zip(tops, lefts, strict=True)]
 
 
-def pixel_affinity(scene: Scene, cues: Mapping[str, float], radius: int = 2) -> sparse.csr_array:
+def pixel_affinity(scene: Scene, cues: Mapping[str, float], radius: int = 2) -> "scipy.sparse.csr_array":
     """Links between pixels up to `radius` apart, weakened by the strongest contour between them (Leung, Malik 1998)."""
     planes = _planes(scene, cues)
     places = np.arange(np.prod(scene.shape), dtype=np.int32).reshape(scene.shape)
-    loops = sparse.eye_array(places.size, dtype=np.float32, format="csr")
+    loops = scipy.sparse.eye_array(places.size, dtype=np.float32, format="csr")
     weights = []
     starts = []
     ends = []
@@ -79,7 +79,9 @@ def pixel_affinity(scene: Scene, cues: Mapping[str, float], radius: int = 2) -> 
         ends.append(places[line[-1]].ravel())
     if not weights:
         return loops
-    half = sparse.csr_array((np.concatenate(weights), (np.concatenate(starts), np.concatenate(ends))), loops.shape)
+    half = scipy.sparse.csr_array(
+        (np.concatenate(weights), (np.concatenate(starts), np.concatenate(ends))), loops.shape
+    )
     return half + half.T + loops
 
 
@@ -87,7 +89,7 @@ def _region_points(scene: Scene, cues: Mapping[str, float], owners: np.ndarray) 
     return region_means(owners, _planes(scene, cues))
 
 
-def _region_affinity(scene: Scene, cues: Mapping[str, float], owners: np.ndarray) -> sparse.csr_array:
+def _region_affinity(scene: Scene, cues: Mapping[str, float], owners: np.ndarray) -> "scipy.sparse.csr_array":
     borders = borders_of(owners)
     areas = np.bincount(owners.ravel())
     energy = np.zeros(len(borders.pairs))
@@ -123,7 +125,7 @@ def _gaussian_affinity(points: np.ndarray, sigma: float | None) -> Any:
         return np.exp(-squared_distances(points, points) / np.outer(scales, scales))
     weights = np.exp(-(distances**2) / (scales[:, None] * scales[neighbours]))
     starts = np.arange(count + 1) * neighbours.shape[1]
-    links = sparse.csr_array((weights.ravel(), neighbours.ravel(), starts), (count, count))
+    links = scipy.sparse.csr_array((weights.ravel(), neighbours.ravel(), starts), (count, count))
     return links.maximum(links.T)
 
 

@@ -21,7 +21,11 @@ _FAMILIES = {
         "mklseg.recognition.rescoring",
         "mklseg.recognition.methods",
     ),
-    "pixels": ("mklseg.recognition.pixels.labeller", "mklseg.recognition.pixels.parsing"),
+    "pixels": (
+        "mklseg.recognition.pixels.labeller",
+        "mklseg.recognition.pixels.region_votes",
+        "mklseg.recognition.pixels.parsing",
+    ),
 }
 
 

@@ -63,6 +63,8 @@ def segment_images(
     selection: Selection, choices: Choices, folder: str, size: int = SIZE, draw: tuple[str, ...] = ()
 ) -> str:
     """Write each image's hierarchy or regions, found at `size`² pixels, under `folder`. Returns the list of files."""
+    import scipy.sparse.linalg  # noqa: F401  # before the threads start, so that its BLAS is limited too
+
     check_drawings(draw, ("overlay", "contours", *method_of(choices).draws))
     batch = Batch(selection, folder, {"path": ".npz" if choices.whole_tree else ".png"} | side_files(draw))
 

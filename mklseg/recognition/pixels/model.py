@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 from PIL import Image
@@ -9,9 +10,11 @@ from PIL import Image
 from mklseg.recognition.pixels.channels import Channels, NetworkLayers
 from mklseg.recognition.pixels.context import Context
 from mklseg.recognition.pixels.machine import Machine
-from mklseg.recognition.pixels.region_votes import RegionVoter
 from mklseg.recognition.pixels.tiles import Resolution, Tiling
 from mklseg.support.stored import stored
+
+if TYPE_CHECKING:
+    from mklseg.recognition.pixels.region_votes import RegionVoter
 
 
 @stored("pixels.model", "resolution tiling channels network first context regions second")
@@ -25,7 +28,7 @@ class PixelModel:
     network: NetworkLayers | None
     first: Machine
     context: Context
-    regions: RegionVoter | None
+    regions: "RegionVoter | None"
     second: Machine
 
     def zoomed(self, zoom: float) -> "PixelModel":

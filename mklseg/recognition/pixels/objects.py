@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from scipy import ndimage
+import scipy  # its subpackages load on first use
 
 from mklseg.support.stored import stored
 
@@ -22,13 +22,13 @@ MEASURES = (
 
 def _depths(inside: np.ndarray) -> np.ndarray:
     """Each pixel's distance to the outside, which also lies all around the array."""
-    return ndimage.distance_transform_edt(np.pad(inside, 1))[1:-1, 1:-1]
+    return scipy.ndimage.distance_transform_edt(np.pad(inside, 1))[1:-1, 1:-1]
 
 
 def rims_of(instances: np.ndarray) -> np.ndarray:
     """Which pixels lie in the outer part of their object. `instances`, (height, width), numbers objects from 1."""
     rims = np.zeros(instances.shape, bool)
-    for number, window in enumerate(ndimage.find_objects(instances), 1):
+    for number, window in enumerate(scipy.ndimage.find_objects(instances), 1):
         if window:
             inside = instances[window] == number
             depths = _depths(inside)
@@ -71,7 +71,7 @@ def _by_necks(inside: np.ndarray, window: Window) -> np.ndarray:
     from skimage.morphology import h_maxima
     from skimage.segmentation import watershed
 
-    depths = _depths(ndimage.binary_fill_holes(inside))
+    depths = _depths(scipy.ndimage.binary_fill_holes(inside))
     if depths.max() <= _THIN:
         return inside
     widths = np.log(np.maximum(depths, _THIN) + _THIN)
@@ -79,8 +79,8 @@ def _by_necks(inside: np.ndarray, window: Window) -> np.ndarray:
     peaks = h_maxima(widths, _NECK) > 0
     ridges = np.zeros_like(peaks)
     for height in np.unique(widths[peaks]):
-        ridges |= ndimage.binary_propagation(peaks & (widths == height), _EIGHT, widths > height - _NECK)
-    markers, count = ndimage.label(ridges & inside, _EIGHT)
+        ridges |= scipy.ndimage.binary_propagation(peaks & (widths == height), _EIGHT, widths > height - _NECK)
+    markers, count = scipy.ndimage.label(ridges & inside, _EIGHT)
     return watershed(-depths, markers, connectivity=2, mask=inside) if count > 1 else inside
 
 
@@ -89,7 +89,7 @@ def _by_cores(cores: np.ndarray, least: int, inside: np.ndarray, window: Window)
     from skimage.segmentation import watershed
 
     shares = cores[window]
-    markers, _ = ndimage.label(inside & (shares > 127))
+    markers, _ = scipy.ndimage.label(inside & (shares > 127))
     large = np.bincount(markers.ravel()) >= least
     large[0] = False
     if large.sum() < 2:
@@ -135,8 +135,8 @@ def find_objects(labels: np.ndarray, classes: Iterable[int], split: Splitter) ->
     numbers = np.zeros(labels.shape, np.int32)
     owners: list[int] = []
     for label in classes:
-        pieces, _ = ndimage.label(labels == label, _EIGHT)
-        for piece, window in enumerate(ndimage.find_objects(pieces), 1):
+        pieces, _ = scipy.ndimage.label(labels == label, _EIGHT)
+        for piece, window in enumerate(scipy.ndimage.find_objects(pieces), 1):
             parts = split(pieces[window] == piece, window).astype(np.int32)
             numbers[window][parts > 0] = len(owners) + parts[parts > 0]
             owners += [label] * parts.max()

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+import scipy.sparse.linalg  # noqa: F401  # now, as its BLAS can be limited only once it is loaded
 from scipy import sparse
 
 from mklseg.features.pyramid import axis_shares
