@@ -57,7 +57,7 @@ class _State:
         pulls = self._pulls()
         pulls[self.support] = 0
         self.violation = float(pulls.max())
-        self.violators = np.count_nonzero(pulls > 0)
+        self.violators = int(np.count_nonzero(pulls > 0))
 
     def watch_all(self) -> None:
         """Catch up with the kernels that were not read."""
