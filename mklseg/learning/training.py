@@ -10,11 +10,12 @@ from mklseg.kernels.channels import Channel, features_among
 from mklseg.learning.fitting import Trained
 from mklseg.learning.model import Model, Report
 from mklseg.learning.options import Options
-from mklseg.learning.preparing import Preparer, TrainingSet
+from mklseg.learning.preparing import Preparer
 from mklseg.learning.selection.ordering import canonical_order, reordered
 from mklseg.learning.selection.search import Choice, Search
-from mklseg.learning.spreading import blas_for
+from mklseg.learning.spreading import each_on
 from mklseg.learning.targets import Target
+from mklseg.support.blas import single_blas
 
 _VALIDATED = 5000  # rows that settings are chosen on
 _HISTORY = 50  # objectives that a report keeps of each problem
@@ -50,9 +51,10 @@ def _path_records(choice: Choice, steps: list[Trained], names: list[str]) -> lis
     return records
 
 
-def _fitted(rows: TrainingSet, choice: Choice) -> Model:
+def _fitted(search: Search, choice: Choice) -> Model:
     options = choice.options
-    steps = options.weighting.learner(rows, options.selection)(options.loss, options.solver)
+    rows = search.rows(options)
+    steps = search.learner(options)(options.loss, options.solver)
     trained = steps[choice.step]
     names = options.weighting.combination.names(rows.prepared.names)
     model = Model(
@@ -77,7 +79,7 @@ def _fitted(rows: TrainingSet, choice: Choice) -> Model:
 
 
 def _taken(channels: Mapping[str, Channel], rows: np.ndarray) -> dict[str, Channel]:
-    return {name: channel.take(rows, rows) for name, channel in channels.items()}
+    return dict(zip(channels, each_on(len(rows), lambda one: one.take(rows, rows), channels.values()), strict=True))
 
 
 def _choose_on_sample(channels: Mapping[str, Channel], target: Target, options: Options) -> Choice:
@@ -96,8 +98,8 @@ def _train(channels: Mapping[str, Channel], target: Target, options: Options) ->
     if len(target) > _VALIDATED and (options.tunes or options.validates) and options.loss.supervised:
         choice = _choose_on_sample(channels, target, options)
     else:
-        choice = search.choose()
-    model = _fitted(search.rows(choice.options), choice)
+        choice = search.choose(to_fit=True)
+    model = _fitted(search, choice)
     if not options.solver.shard:
         model = model.trimmed()
     for name, channel in features_among(channels).items():
@@ -113,7 +115,9 @@ def train(channels: Mapping[str, Channel], target: Target, options: Options | No
     """
     options = options or Options()
     options.loss.check(target)
-    with blas_for(len(target), with_scipy=options.validates):
+    if options.validates:
+        import scipy.linalg  # noqa: F401  # its own BLAS can be limited only once it is loaded
+    with single_blas:  # BLAS's threads would change the rounding
         if not options.validates:
             return _train(channels, target, options)
         order = canonical_order(channels, target)

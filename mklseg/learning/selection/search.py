@@ -1,6 +1,9 @@
 """Settles what the options leave open: mirroring, the weighting, C, the class weights and the penalty's norm."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
+from operator import call
 from typing import Any
 
 import numpy as np
@@ -11,8 +14,9 @@ from mklseg.learning.preparing import Prepared, Preparer, TrainingSet
 from mklseg.learning.selection.assessment import Assessment
 from mklseg.learning.selection.folds import fold_numbers, held_rows
 from mklseg.learning.selection.validation import Trial, Validator
+from mklseg.learning.spreading import each_on, spreads
 from mklseg.learning.targets import Target
-from mklseg.learning.weighting import Automatic, Average, TunedProduct, TunedSum, Weighting
+from mklseg.learning.weighting import Automatic, Average, Learner, TunedProduct, TunedSum, Weighting
 
 _REACH = 4  # factors of 10 that the search for C may go, either way
 _ERRORS = 1.0  # standard errors by which a setting must beat the usual one; with few rows, less is chance
@@ -80,6 +84,7 @@ class Search:
         self.options = options
         self.folds = options.selection.split(target) if options.validates else []
         self._prepared: dict[tuple[str, float], Prepared] = {}
+        self._ahead: tuple[Weighting, Learner] | None = None
 
     def rows(self, options: Options) -> TrainingSet:
         """All rows, prepared for these options."""
@@ -87,6 +92,12 @@ class Search:
         if key not in self._prepared:
             self._prepared[key] = self.preparer(*key)
         return TrainingSet(self._prepared[key], self.target)
+
+    def learner(self, options: Options) -> Learner:
+        """The learner on all rows."""
+        if self._ahead and self._ahead[0] is options.weighting:
+            return self._ahead[1]
+        return options.weighting.learner(self.rows(options), options.selection)
 
     def _best_mirror(self) -> float:
         """The share of mirror images that serves the mean of the kernels best. Every method gets the same."""
@@ -162,23 +173,40 @@ class Search:
         indefinite = any(kernel.shift for kernel in self.rows(options).prepared.inputs.kernels)
         return [options, ridge] if indefinite else [ridge]
 
-    def _tried(self, options: Options, weighting: Weighting) -> Trial:
-        return _best([self._validated(one) for one in self._machines(replace(options, weighting=weighting))])
+    def _tried(self, options: Options) -> Trial:
+        return _best([self._validated(one) for one in self._machines(options)])
 
     def _unvalidated(self, options: Options) -> Options:
         weighting = self._candidates(options)[0].alternatives()[0]
         options = self._machines(replace(options, loss=options.loss.unvalidated(), weighting=weighting))[0]
         return options.with_cost(self._first_cost(options)) if options.searches_cost else options
 
-    def choose(self) -> Choice:
-        """Settle the options. Where the rows are too few to validate, they get their usual values."""
+    def _trials(self, options: Options, to_fit: bool) -> list[Trial]:
+        """Each candidate's best trial. Meanwhile, spare threads can find the likeliest one's weights on all rows."""
+        candidates = [replace(options, weighting=weighting) for weighting in self._candidates(options)]
+        for candidate in candidates:
+            self.rows(candidate)  # before threads ask for them
+
+        def learn_ahead() -> None:
+            self._ahead = (candidates[0].weighting, self.learner(candidates[0]))
+
+        tasks: list[Callable[[], Any]] = [partial(self._tried, candidate) for candidate in candidates]
+        if to_fit and spreads(len(self.target)):
+            tasks.append(learn_ahead)
+        return each_on(len(self.target), call, tasks)[: len(candidates)]
+
+    def choose(self, to_fit: bool = False) -> Choice:
+        """Settle the options. Where the rows are too few to validate, they get their usual values.
+
+        `to_fit` says that `learner` will be asked for next.
+        """
         options = self.options
         open_mirror = options.finish.mirror is None and options.weighting.combination.needs != "features"
-        if options.tunes and open_mirror and self.preparer.can_mirror and options.selection.split(self.target):
+        if options.tunes and open_mirror and self.preparer.can_mirror and (self.folds or options.selection.split(self.target)):
             options = options.with_mirror(self._best_mirror())
         if not self.folds:
             return Choice(self._unvalidated(options))
-        trials = [self._tried(options, weighting) for weighting in self._candidates(options)]
+        trials = self._trials(options, to_fit)
         best = _best(trials)
         held = held_rows(self.folds)
         scores = best.scores.astype(np.float32) if self.target.classes else best.scores

@@ -76,14 +76,16 @@ def folds(classes: np.ndarray, groups: np.ndarray, count: int, rng: np.random.Ge
     members = _members(classes, groups)
     order = rng.permutation(len(members))
     order = order[np.argsort(-np.bincount(groups)[order], kind="stable")]
-    load = np.zeros((classes.max() + 1, count))
-    sizes = np.zeros(count)
+    load = [[0] * count for _ in range(classes.max() + 1)]
+    sizes = [0] * count
     chosen = np.empty(len(members), int)
-    for group in order:
-        crowding = sum(load[label] * rows for label, rows in members[group].items())
-        fold = np.argmin(crowding + sizes / (len(groups) + 1))
+    for group in order.tolist():
+        crowding = [size / (len(groups) + 1) for size in sizes]
+        for label, rows in members[group].items():
+            crowding = [total + rows * held for total, held in zip(crowding, load[label], strict=True)]
+        fold = crowding.index(min(crowding))
         chosen[group] = fold
         for label, rows in members[group].items():
-            load[label, fold] += rows
+            load[label][fold] += rows
             sizes[fold] += rows
     return chosen[groups]
