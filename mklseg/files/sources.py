@@ -11,6 +11,7 @@ from mklseg.files import arrays, text
 from mklseg.files.archive import Archive, Writer, archive_from, is_archive
 from mklseg.files.arrays import Matrices
 from mklseg.files.config import check_channel_name, plain
+from mklseg.files.members import Members
 from mklseg.files.shards import check_whole
 from mklseg.files.streams import reading, shown
 from mklseg.files.tables import libsvm
@@ -26,6 +27,7 @@ from mklseg.support import settings
 from mklseg.support.errors import DataError, about, some
 from mklseg.support.hashes import row_hashes
 from mklseg.support.messages import note
+from mklseg.support.threads import each
 
 Foreign = Literal["features", "grams", "distances"]
 
@@ -110,9 +112,25 @@ def write_rows(writer: Writer, source: Source) -> None:
     writer.add_mapping("fitted", source.fitted)
 
 
+def _mapped(archive: Archive, member: str) -> np.ndarray:
+    """A member whose checksum is left to `check_channels`."""
+    members = archive.arrays
+    return members.unchecked(member) if isinstance(members, Members) and member in members else archive[member]
+
+
+def check_channels(source: Source) -> None:
+    """Compare the checksums of those members of the source's archive that its channels still hold."""
+    archive = source.archive
+    if archive is None:
+        return
+    held = {id(array) for channel in source.channels.values() for array in (channel.values, channel.mirror)}
+    each(archive.__getitem__, [member for member in archive.arrays if id(_mapped(archive, member)) in held])
+
+
 def _stored_channel(archive: Archive, name: str, facts: Mapping[str, Any]) -> Channel:
     form = settings.build(Form, facts["form"])
-    common = (archive[name], form, archive.arrays.get(f"mirror/{name}"), facts["signature"], tuple(facts["columns"]))
+    mirror = _mapped(archive, f"mirror/{name}") if f"mirror/{name}" in archive.arrays else None
+    common = (_mapped(archive, name), form, mirror, facts["signature"], tuple(facts["columns"]))
     if facts["paired"]:
         return Pairwise(*common, own=archive.arrays.get(f"own/{name}"))
     return Features(*common, bank=settings.build(Bank, facts["bank"]) if facts["bank"] else None)
@@ -132,9 +150,9 @@ def check_shapes(archive: Archive) -> None:
         if facts["paired"]:
             shapes |= {name: (rows, columns), f"mirror/{name}": (rows, columns), f"own/{name}": (rows,)}
         else:
-            shapes |= {name: (rows, len(facts["columns"]) or None), f"mirror/{name}": archive[name].shape[1:]}
+            shapes |= {name: (rows, len(facts["columns"]) or None), f"mirror/{name}": _mapped(archive, name).shape[1:]}
     for name in shapes.keys() & archive.arrays.keys():
-        found = archive[name].shape
+        found = _mapped(archive, name).shape
         wanted = shapes[name]
         if len(found) != len(wanted) or any(
             size not in (None, there) for size, there in zip(wanted, found, strict=True)
@@ -255,9 +273,16 @@ def read_source(name: str, layout: Layout = DETECT, foreign: Foreign = "features
     return read_sources([name], layout, foreign)[0]
 
 
-def read_sources(names: Sequence[str], layout: Layout = DETECT, foreign: Foreign = "features") -> list[Source]:
-    """Read files of rows. Those without ids get the ones in `layout.ids`, if that is given."""
+def read_sources(
+    names: Sequence[str], layout: Layout = DETECT, foreign: Foreign = "features", check: bool = True
+) -> list[Source]:
+    """Read files of rows. Those without ids get the ones in `layout.ids`, if that is given.
+
+    Without `check`, the caller must drop the channels that it does not need, and then call `check_channels`.
+    """
     sources = [_read(name, layout, foreign) for name in names]
+    for source in sources if check else ():
+        check_channels(source)
     if layout.ids is None:
         return sources
     bare = [source for source in sources if source.columns is None and are_row_numbers(source.ids)]

@@ -10,7 +10,7 @@ import numpy as np
 from mklseg.files.config import Config, config_path, read_config
 from mklseg.files.models import Lineage, write_model
 from mklseg.files.shards import WHOLE, Shard
-from mklseg.files.sources import Source, read_sources
+from mklseg.files.sources import Foreign, Source, check_channels, read_sources
 from mklseg.files.streams import check_output
 from mklseg.files.tables.labels import Labels, read_labels
 from mklseg.files.tables.roles import Layout
@@ -78,7 +78,8 @@ def _channels_of(sources: Sequence[Source]) -> dict[str, Channel]:
 
 
 def _read_inputs(files: TrainingFiles, config: Config) -> list[Source]:
-    sources = read_sources(files.inputs, Layout(ids=files.ids), "distances" if files.distances else "grams")
+    foreign: Foreign = "distances" if files.distances else "grams"
+    sources = read_sources(files.inputs, Layout(ids=files.ids), foreign, check=False)
     if files.form and not features_among(_channels_of(sources)):
         raise OptionError(
             f"{option(next(iter(files.form)))} is for features, but these are kernels; give it to `mklseg kernels`"
@@ -160,6 +161,8 @@ def train_on_sources(
     """
     if not options.tunes and not options.finish.mirror:  # spares reading half of every archive
         sources = [_without_mirrors(source) for source in sources]
+    for source in sources:
+        check_channels(source)
     labels, target = target_of(labels, options.loss.task, column)
     _check_room(_channels_of(sources), len(labels), options)
     rows = training_rows(sources, labels)
