@@ -70,7 +70,8 @@ class Combination:
 
 def _contract(stack: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     """Σᵢⱼ stack[m]ᵢⱼ·matrixᵢⱼ for each m."""
-    return (stack.reshape(len(stack), -1) @ matrix.astype(stack.dtype, copy=False).ravel()).astype(float)
+    flat = matrix.astype(stack.dtype, copy=False).ravel()
+    return np.dot(stack.reshape(len(stack), -1), flat).astype(float)  # `@` keeps the lock for so few results
 
 
 def _mixed(weights: np.ndarray, stack: np.ndarray) -> np.ndarray:

@@ -34,10 +34,10 @@ def group_blocks(groups: np.ndarray | None) -> list[np.ndarray]:
     """The rows of each group of several. A group is left out whole, or its rows would predict each other."""
     if groups is None:
         return []
-    _, numbers, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    names, sizes = np.unique(groups, return_counts=True)
     if len(sizes) == 1:
         return []
-    return [np.flatnonzero(numbers == group) for group in np.flatnonzero(sizes > 1)]
+    return [np.flatnonzero(groups == name) for name in names[sizes > 1]]
 
 
 def _regularised(kernel: np.ndarray, means: np.ndarray, lift: float, ridge: np.ndarray | float) -> np.ndarray:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize, minimize_scalar
-from scipy.special import expit, log_softmax
+from scipy.special import expit
 
 from mklseg.kernels.definite import centred
 from mklseg.learning.combinations import Combination, Sum
@@ -59,8 +59,16 @@ def _class_entropy(predictions: np.ndarray, table: np.ndarray, shares: np.ndarra
     """The cross-entropy at its best temperature."""
     smooth = 1 / (len(table) + 2)  # keeps the temperature finite when no row is wrong
     wanted = shares * (table * (1 - smooth) + smooth / table.shape[1])
-    value, sharpness = _sharpest(lambda factor: -float(np.vdot(wanted, log_softmax(factor * predictions, 1))))
-    return value, sharpness * (shares * np.exp(log_softmax(sharpness * predictions, 1)) - wanted)
+    below = predictions - predictions.max(1, keepdims=True)
+    ones = np.ones((table.shape[1], 1), table.dtype)  # a product sums short rows faster than `sum`
+    agreement = float(np.vdot(wanted, below))
+
+    def entropy(factor: float) -> float:
+        return float(np.vdot(shares, np.log(np.exp(factor * below) @ ones))) - factor * agreement
+
+    value, sharpness = _sharpest(entropy)
+    odds = np.exp(sharpness * below)
+    return value, sharpness * (odds * (shares / (odds @ ones)) - wanted)
 
 
 def _label_entropy(predictions: np.ndarray, table: np.ndarray, shares: np.ndarray) -> tuple[float, np.ndarray]:

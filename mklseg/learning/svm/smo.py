@@ -18,10 +18,23 @@ _MOST_SWEEPS = 20  # over the violators, before all variables are looked at agai
 
 
 @subroutine
+def _gathered(
+    source: np.ndarray, size: int, rows: np.ndarray, outputs: np.ndarray, output: int, mixed: bool, out: np.ndarray
+) -> np.ndarray:
+    """A row of Q from a row of the kernel. If the variables are `mixed`, only those of this `output` count."""
+    for u in range(size):
+        out[u] = source[rows[u]]
+    for u in range(size if mixed else 0):
+        out[u] *= outputs[u] == output
+    return out
+
+
+@subroutine
 def _pair_steps(
     kernel: np.ndarray,
     size: int,
     plain: bool,
+    mixed: bool,
     places: np.ndarray,
     state: np.ndarray,
     entries: np.ndarray,
@@ -53,9 +66,7 @@ def _pair_steps(
         i = best & _INDEX
         first = kernel[rows[i]]
         if not plain:
-            for u in range(size):
-                entries[0, u] = first[rows[u]] if outputs[u] == outputs[i] else 0
-            first = entries[0]
+            first = _gathered(first, size, rows, outputs, outputs[i], mixed, entries[0])
         top = residual[i] if beta[i] < upper[i] else -_BLOCKED
         own = diagonal[i]
         floor = np.float32(1e-7 * own + _FLAT)
@@ -74,9 +85,7 @@ def _pair_steps(
             return count
         second = kernel[rows[j]]
         if not plain:
-            for u in range(size):
-                entries[1, u] = second[rows[u]] if outputs[u] == outputs[j] else 0
-            second = entries[1]
+            second = _gathered(second, size, rows, outputs, outputs[j], mixed, entries[1])
         curve = np.float64(first[i]) + second[j] - 2.0 * first[j]
         room = upper[i] - beta[i]
         stock = beta[j] - lower[j]
@@ -157,8 +166,8 @@ def solve_groups(
             enough = 0.9 * tolerance
             if groups > 1 and enough < 0.2 * (top - bottom):  # the other groups will move this one's optimum
                 enough = 0.2 * (top - bottom)
-            budget = 200 + size // 2 + steps * (groups == 1)
-            steps += _pair_steps(kernel, size, plain, places, state, entries, enough, budget)
+            budget = 200 + size // 2 + steps // 4 * (groups == 1)
+            steps += _pair_steps(kernel, size, plain, len(fitted) > 1, places, state, entries, enough, budget)
             for u in range(size):
                 v = places[0, u]
                 change = state[0, u] - beta[v]
