@@ -137,13 +137,13 @@ def _with_order_and_folds(target: Target, labels: Labels, rows: TrainingRows, nu
     return replace(target, held_out=held_out, names=names)
 
 
-def _fitted(channels: Mapping[str, Channel], target: Target, options: Options) -> Model:
+def _fitted(training: TrainingRows, target: Target, options: Options) -> Model:
     if not options.solver.landmarks:
-        return train(channels, target, options)
+        return train(training.channels, target, options, training.stack)
     from mklseg.learning.landmarks import train_on_landmarks
 
     def read(rows: np.ndarray) -> dict[str, Channel]:
-        return {name: channel.take(rows) for name, channel in channels.items()}
+        return {name: channel.take(rows) for name, channel in training.channels.items()}
 
     return train_on_landmarks(read, target, options)
 
@@ -165,11 +165,11 @@ def train_on_sources(
         check_channels(source)
     labels, target = target_of(labels, options.loss.task, column)
     _check_room(_channels_of(sources), len(labels), options)
-    rows = training_rows(sources, labels)
+    rows = training_rows(sources, labels, stacked=not options.validates)
     places = _feature_rows(features, labels, rows) if features else None
     target = _with_order_and_folds(target, labels, rows, sources[0].numbered)
     with about(labels.name):
-        model = _fitted(rows.channels, target, options)
+        model = _fitted(rows, target, options)
     described = features
     if features and places is not None:
         for name in model.inputs.channels:

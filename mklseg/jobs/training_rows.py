@@ -26,6 +26,7 @@ class TrainingRows:
     """The training rows' channels. `hashes` has a list for each source.
 
     `layouts` says, under the first channel of each file of other people's kernels, how its columns were laid out.
+    If there is a `stack`, (channels, rows, rows), the channels' values are its parts.
     """
 
     ids: list[str]
@@ -33,6 +34,7 @@ class TrainingRows:
     hashes: list[list[str]]
     fingerprints: np.ndarray | None
     layouts: dict[str, dict[str, Any]]
+    stack: np.ndarray | None = None
 
     @property
     def contents(self) -> Contents:
@@ -100,38 +102,56 @@ def _columns(source: Source, labels: Labels, rows: np.ndarray) -> np.ndarray:
     return columns
 
 
-def _of_source(source: Source, labels: Labels) -> TrainingRows:
+def _taken(channel: Channel, rows: np.ndarray, columns: np.ndarray, room: np.ndarray | None) -> Channel:
+    """The channel on these rows and columns, with its values in `room` if that is given."""
+    if room is None:
+        return channel.take(rows, columns)
+    assert isinstance(channel, Pairwise)
+    mirror = None if channel.mirror is None else block(channel.mirror, rows, columns)
+    own = None if channel.own is None else channel.own[rows]
+    return replace(channel, values=block(channel.values, rows, columns, room), mirror=mirror, own=own)
+
+
+def _of_source(source: Source, labels: Labels, stacked: bool) -> TrainingRows:
     is_foreign = not source.hashes
     if is_foreign:
         _check_square(source)
     rows = source.rows(labels)
     columns = _columns(source, labels, rows)
     ids = [source.ids[row] for row in rows]
+    stack = None
+    if stacked and not is_foreign and not features_among(source.channels):
+        stack = empty((len(source.channels), len(rows), len(rows)), np.float32)
+    rooms = {} if stack is None else dict(zip(source.channels, stack, strict=True))
 
     def take(name: str) -> Channel:
-        channel = source.channels[name].take(rows, columns)
+        channel = _taken(source.channels[name], rows, columns, rooms.get(name))
         check_finite(source, name, channel, ids)
         return _symmetric(source, name, channel) if is_foreign and isinstance(channel, Pairwise) else channel
 
     channels = dict(zip(source.channels, each(take, source.channels), strict=True))
     if not is_foreign:
         fingerprints = None if source.fingerprints is None else source.fingerprints[rows]
-        return TrainingRows(ids, channels, [[source.hashes[row] for row in rows]], fingerprints, {})
+        return TrainingRows(ids, channels, [[source.hashes[row] for row in rows]], fingerprints, {}, stack)
     name, first = next(iter(source.channels.items()))
     layout = {"width": first.values.shape[1], "positions": columns.tolist()}
     return TrainingRows(ids, channels, [row_hashes(block(first.values, rows, columns))], None, {name: layout})
 
 
-def training_rows(sources: Sequence[Source], labels: Labels) -> TrainingRows:
-    """The rows that `labels` lists, in its order. Pairwise channels become square."""
+def training_rows(sources: Sequence[Source], labels: Labels, stacked: bool = False) -> TrainingRows:
+    """The rows that `labels` lists, in its order. Pairwise channels become square.
+
+    If `stacked`, those of a single kernels archive are gathered in one array.
+    """
     check_same_count(sources)
-    parts = [_of_source(source, labels) for source in sources]
+    parts = [_of_source(source, labels, stacked and len(sources) == 1) for source in sources]
     return TrainingRows(
         parts[0].ids,
         {name: channel for part in parts for name, channel in part.channels.items()},
         [part.hashes[0] for part in parts],
         next((part.fingerprints for part in parts if part.fingerprints is not None), None),
         {name: layout for part in parts for name, layout in part.layouts.items()},
+        parts[0].stack,
     )
 
 

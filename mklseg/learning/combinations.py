@@ -5,12 +5,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from mklseg.kernels.channels import block
 from mklseg.kernels.pairwise import squared_distances
 from mklseg.support.resources import bands, empty
 from mklseg.support.stored import stored
 
 _SPARSE = 4  # where at most one weight in so many is not 0, copying their kernels costs less than reading all
-_GATHERED = 2**17  # values of whole rows that stay in the cache while their columns are picked
 
 
 @dataclass(frozen=True)
@@ -28,11 +28,8 @@ def restricted(data: Any, rows: np.ndarray, columns: np.ndarray | None = None) -
     if isinstance(data, Rows):
         return Rows(data.left[rows], data.right[columns])
     out = empty((len(data), len(rows), len(columns)), data.dtype)
-    step = max(_GATHERED // data.shape[2], 1)
     for matrix, target in zip(data, out, strict=True):
-        for start in range(0, len(rows), step):
-            band = slice(start, start + step)
-            matrix[rows[band]].take(columns, 1, target[band], "clip")
+        block(matrix, rows, columns, target)
     return out
 
 

@@ -187,9 +187,11 @@ class Classify(Loss):
 
 
 def _one_vs_all(target: Target, costs: np.ndarray) -> dict[str, Dual]:
-    rows = np.arange(len(target))
-    members = target.table().T > 0
-    return {name: hinge(rows, positive, costs) for name, positive in zip(target.classes, members, strict=True)}
+    members = np.ascontiguousarray(target.table().T > 0)
+    boxes = zip(2.0 * members - 1, np.where(members, 0, -costs), np.where(members, costs, 0), strict=True)
+    first = hinge(np.arange(len(target)), members[0], costs)
+    duals = [replace(first, targets=targets, lower=lower, upper=upper) for targets, lower, upper in boxes]
+    return dict(zip(target.classes, duals, strict=True))
 
 
 def _one_vs_one(target: Target, costs: np.ndarray) -> Problems:

@@ -156,11 +156,17 @@ class _Measured:
 
 
 class Preparer:
-    """Prepares channels that hold the training rows only. Their measures are computed once."""
+    """Prepares channels that hold the training rows only. Their measures are computed once.
 
-    def __init__(self, channels: Mapping[str, Channel], normalize: str = "diagonal") -> None:
+    Given the `room` that the channels' values lie in, it overwrites them with the Gram matrices, and can be used once.
+    """
+
+    def __init__(
+        self, channels: Mapping[str, Channel], normalize: str = "diagonal", room: np.ndarray | None = None
+    ) -> None:
         self.channels = channels
         self.normalize = normalize
+        self._room = room
         self._measures: list[_Measured] = []
         self._has_mirrors = False
 
@@ -213,7 +219,11 @@ class Preparer:
         mirrored = needs == "distances" and bool(mirror)
         double = all(entry.pairs.values.dtype == np.float64 for entry in measured)
         dtype = np.float64 if double and len(measured) * size**2 < _DOUBLE_VALUES else np.float32
-        stack = empty((2 if mirrored else 1, len(measured), size, size), dtype)
+        own = np.array([entry.pairs.values.diagonal() for entry in measured], dtype)
+        if self._room is not None and needs == "grams":
+            stack = self._room[None]
+        else:
+            stack = empty((2 if mirrored else 1, len(measured), size, size), dtype)
 
         def finish(k: int) -> Kernel:
             entry = measured[k]
@@ -222,7 +232,6 @@ class Preparer:
             return fit_kernel(entry.title, entry.channel, entry.pairs, self.normalize, stack[0, k], mirror)
 
         kernels = each_on(size, finish, range(len(measured)))
-        own = np.array([entry.pairs.values.diagonal() for entry in measured], dtype)
         inputs = Inputs(needs, list(self.channels), self._scalings, kernels, own, mirrored)
         return Prepared(inputs, [kernel.name for kernel in kernels], stack.reshape(-1, size, size))
 

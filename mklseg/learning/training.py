@@ -92,8 +92,8 @@ def _choose_on_sample(channels: Mapping[str, Channel], target: Target, options: 
     return replace(choice, out_of_fold=replace(choice.out_of_fold, rows=rows[choice.out_of_fold.rows]))
 
 
-def _train(channels: Mapping[str, Channel], target: Target, options: Options) -> Model:
-    search = Search(Preparer(channels, options.finish.normalize), target, options)
+def _train(channels: Mapping[str, Channel], target: Target, options: Options, room: np.ndarray | None = None) -> Model:
+    search = Search(Preparer(channels, options.finish.normalize, room), target, options)
     # A threshold for novelty depends on the number of rows, so no sample can set it.
     if len(target) > _VALIDATED and (options.tunes or options.validates) and options.loss.supervised:
         choice = _choose_on_sample(channels, target, options)
@@ -108,10 +108,13 @@ def _train(channels: Mapping[str, Channel], target: Target, options: Options) ->
     return model
 
 
-def train(channels: Mapping[str, Channel], target: Target, options: Options | None = None) -> Model:
+def train(
+    channels: Mapping[str, Channel], target: Target, options: Options | None = None, room: np.ndarray | None = None
+) -> Model:
     """Train on channels that hold the training rows only: features, or square blocks of measures.
 
-    The model can work from the features of every channel that came as features.
+    The model can work from the features of every channel that came as features. If the channels' values are the parts
+    of one array, the `room`, training may overwrite that instead of taking as much memory again.
     """
     options = options or Options()
     options.loss.check(target)
@@ -119,7 +122,7 @@ def train(channels: Mapping[str, Channel], target: Target, options: Options | No
         import scipy.linalg  # noqa: F401  # its own BLAS can be limited only once it is loaded
     with single_blas:  # BLAS's threads would change the rounding
         if not options.validates:
-            return _train(channels, target, options)
+            return _train(channels, target, options, room)
         order = canonical_order(channels, target)
         if (np.diff(order) < 0).any():
             channels = _taken(channels, order)

@@ -90,3 +90,10 @@ def _oldest_result(pending: deque[Future[R]]) -> R:
 def each(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """`imap`, run to its end."""
     return list(imap(function, items))
+
+
+def on_other_threads(work: Callable[[], None]) -> list[Future[None]]:
+    """Start `work` on each thread of the budget but the caller's. Inside a worker there are none to spare."""
+    count = thread_count()
+    spare = 0 if hasattr(_local, "worker") else count - 1
+    return [_pool(count, os.getpid()).submit(work) for _ in range(spare)]

@@ -202,7 +202,12 @@ class Search:
         """
         options = self.options
         open_mirror = options.finish.mirror is None and options.weighting.combination.needs != "features"
-        if options.tunes and open_mirror and self.preparer.can_mirror and (self.folds or options.selection.split(self.target)):
+        if (
+            options.tunes
+            and open_mirror
+            and self.preparer.can_mirror
+            and (self.folds or options.selection.split(self.target))
+        ):
             options = options.with_mirror(self._best_mirror())
         if not self.folds:
             return Choice(self._unvalidated(options))

@@ -57,6 +57,8 @@ class Dual:
     @cached_property
     def edges(self) -> np.ndarray:
         """Where each group starts, and where the last one ends."""
+        if self.groups[0] == self.groups[-1]:
+            return np.array([0, len(self.rows)])
         return np.concatenate([[0], np.flatnonzero(self.groups[1:] != self.groups[:-1]) + 1, [len(self.rows)]])
 
     @cached_property
@@ -77,6 +79,8 @@ class Dual:
 
     def coefficients(self, beta: np.ndarray, count: int) -> np.ndarray:
         """Each function's coefficient for each of `count` training rows: (functions, count)."""
+        if len(beta) == count and self.in_order:
+            return beta[None].copy()
         totals = np.bincount(self.outputs * np.int64(count) + self.rows, beta, self.functions * count)
         if self.minus is not None:
             totals -= np.bincount(self.minus, beta, count)
