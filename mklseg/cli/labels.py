@@ -14,6 +14,7 @@ from mklseg.rows.groups import Grouping
 @options.only
 @options.table_layout
 @options.grouping
+@options.threads
 @options.output
 def command(
     source: str, annotations: str | None, only: str | None, layout: Layout, grouping: Grouping, output: str

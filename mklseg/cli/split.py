@@ -38,6 +38,7 @@ def size(ctx: click.Context, parameter: click.Parameter, text: str | None) -> Si
 @click.option("--images", metavar="DIR", help="The label file's images; copies among them then stay together.")
 @options.grouping
 @options.seed
+@options.threads
 @click.option("-o", "--output", required=True, metavar="DIR", help="Gets 01/train.tsv, 01/test.tsv and so on.")
 def command(source: str, images: str | None, grouping: Grouping, output: str, **plan: Any) -> None:
     """Draw training and test lists, balanced by class. Rows that share an id or a group stay together.

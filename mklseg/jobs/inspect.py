@@ -86,7 +86,8 @@ def _rows(archive: Archive) -> Description:
     for name, channel in channels.items():
         shape = "×".join(map(str, channel["shape"]))
         table.append([f"  {name}", shape, channel["dtype"], channel.get("holds", ""), channel.get("kernel", "")])
-    heading = [f"{facts['rows']} rows; fitted on {facts['fitted_on']} of them or of others"] if ours else []
+    fitted = f"; its vocabularies or kernels were fitted on {facts['fitted_on']} rows" if facts["fitted_on"] else ""
+    heading = [f"{facts['rows']} rows{fitted}"] if ours else []
     return Description(facts, [*heading, *aligned(table)])
 
 

@@ -50,7 +50,7 @@ def with_copies(labels: Labels, folder: str) -> Labels:
     _, firsts, sizes = np.unique(numbers, return_index=True, return_counts=True)
     if len(sizes) == len(paths):
         return labels
-    note(f"{len(paths) - len(sizes)} images are copies of others; each set of copies is one group")
+    note(f"copies of other images: {len(paths) - len(sizes)}; each set of copies is one group")
     names = [copies_group(hashes[first]) if size > 1 else "" for first, size in zip(firsts, sizes, strict=True)]
     by_id = {name: names[number] for name, number in zip(paths, numbers, strict=True)}
     copies = [by_id[name] for name in row_ids]
@@ -66,7 +66,7 @@ def _of_annotations(name: str, folder: str, images: dict[str, Path], required: b
     if absent := sorted(images.keys() - set(labels.ids)):
         if required:
             raise DataError(f"{name}: has no annotation for {some(absent)}; drop them from the list")
-        note(f"left out {len(absent)} images without an annotation: {some(absent)}")
+        note(f"left out {len(absent)} without an annotation: {some(absent)}")
     return labels
 
 

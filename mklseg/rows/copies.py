@@ -12,7 +12,7 @@ from mklseg.learning.selection.splits import codes, merge_groups
 from mklseg.rows.copy_search import Matcher, Pairs, likely_pairs, shows_usual_scene
 from mklseg.support.threads import each
 
-_BATCH = 256  # images, or pairs
+_BATCH = 768  # images, or pairs; with fewer, threads only queue for the interpreter
 _ROUNDS = 4
 
 

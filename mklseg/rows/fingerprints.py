@@ -110,7 +110,7 @@ def fingerprint_of(small: np.ndarray) -> np.ndarray:
     details = _details(thumbnails.pixels[0].astype(np.float32))
     speckle = _speckle(details)
     bit_planes = np.unpackbits(speckle.levels[None], axis=0, count=_BITS, bitorder="little")
-    sums = unit_rows(patterns().reshape(_SUM_BYTES, -1) @ details.ravel(), least=1)
+    sums = unit_rows(np.einsum("pyx,yx->p", patterns(), details), least=1)  # BLAS would wake its threads
     traits = traits_of(thumbnails)
     parts = [
         np.packbits(bit_planes, axis=1).ravel(),

@@ -241,7 +241,7 @@ def read_boxes(name: str, images: str | None = None, predicted: Sequence[str] | 
     if images or predicted is None:
         _, found = _first_that_fits(name, source, paths)
         if absent := [image for image in paths if image not in found]:
-            note(f"left out {len(absent)} images without an annotation: {some(absent)}")
+            note(f"left out {len(absent)} without an annotation: {some(absent)}")
         return _boxes(name, found, paths)
     scan, _ = _first_that_fits(name, source, predicted)
     found = every_annotation(scan, predicted, name)

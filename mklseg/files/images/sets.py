@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 Boxes = Sequence[Sequence[float] | Mapping[str, Sequence[float]]]  # for each image a box, or a box for each part
 
 _JPEG = (".jpg", ".jpeg")
+_SMALL_FILE = 20_000  # bytes
 _MOST_SURVEYED = 1024  # files whose headers are read to find the deep images in a folder
 
 
@@ -245,4 +246,7 @@ def thumbnails_of(paths: Mapping[str, Path]) -> np.ndarray:
         except DataError:
             return np.zeros(THUMBNAIL_BYTES, np.uint8)
 
-    return np.array(each(take, paths.values()))
+    # Small files decode so quickly that threads would only queue for the interpreter.
+    sizes = [path.stat().st_size for path in evenly_spaced(list(paths.values()), 64)]
+    spread = each if np.mean(sizes) > _SMALL_FILE else map
+    return np.array(list(spread(take, paths.values())))
