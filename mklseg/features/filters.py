@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from mklseg.support.compiled import subroutine, vectorised
+from mklseg.support.compiled import vectorised
 
 
 @lru_cache(maxsize=256)
@@ -22,60 +22,49 @@ def triangle(size: int) -> np.ndarray:
     return ((size - np.abs(np.arange(1 - size, size))) / size**2).astype(np.float32)
 
 
-@subroutine
-def _weigh_lines(source: np.ndarray, stride: int, centre: int, last: int, taps: np.ndarray, out: np.ndarray) -> None:
-    """A weighted sum of the lines around `centre`, which start `stride` apart in the flat `source`.
+@vectorised
+def _weigh_lines(
+    source: np.ndarray, stride: int, centres: np.ndarray, taps: np.ndarray, depth: int, margin: int, out: np.ndarray
+) -> None:
+    """Each row of `out` is a weighted sum of the lines around a centre. Lines start `stride` apart in the flat `source`.
 
-    The taps are symmetric. Lines 0 and `last` repeat outwards.
+    The taps are symmetric, and the first and last line repeat outwards. In the `margin` of values at both ends of a
+    row, its outermost `depth` values repeat.
     """
     reach = len(taps) // 2
-    for i in range(len(out)):
-        out[i] = 0
-    for t in range(0, reach + 1, 2):  # two taps at a time halve the passes over `out`
-        near = taps[reach + t] if t else taps[reach] * np.float32(0.5)  # the middle line is read twice
-        far = taps[reach + t + 1] if t < reach else np.float32(0)
-        near_before = source[stride * min(max(centre - t, 0), last) :]
-        near_after = source[stride * min(max(centre + t, 0), last) :]
-        far_before = source[stride * min(max(centre - t - 1, 0), last) :]
-        far_after = source[stride * min(max(centre + t + 1, 0), last) :]
-        for i in range(len(out)):
-            out[i] += near * (near_before[i] + near_after[i]) + far * (far_before[i] + far_after[i])
-
-
-@vectorised
-def _filter_rows(
-    source: np.ndarray,
-    width: int,
-    depth: int,
-    rows: np.ndarray,
-    left: int,
-    taps: np.ndarray,
-    line: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    """Filter the flattened planes down and then across, at `rows` and at the columns from `left` on.
-
-    `line` is room for one row of pixels, with an equal margin at both ends.
-    """
-    stride = width * depth
-    margin = (len(line) - stride) // 2
-    first = margin // depth + left
-    for r in range(len(rows)):
-        _weigh_lines(source, stride, rows[r], len(source) // stride - 1, taps, line[margin : margin + stride])
+    last = len(source) // stride - 1
+    length = out.shape[1] - 2 * margin
+    for r in range(len(centres)):
+        inner = out[r, margin:]
+        for i in range(length):
+            inner[i] = 0
+        for t in range(0, reach + 1, 2):  # two taps at a time halve the passes over the row
+            near = taps[reach + t] if t else taps[reach] * np.float32(0.5)  # the middle line is read twice
+            far = taps[reach + t + 1] if t < reach else np.float32(0)
+            near_before = source[stride * min(max(centres[r] - t, 0), last) :]
+            near_after = source[stride * min(max(centres[r] + t, 0), last) :]
+            far_before = source[stride * min(max(centres[r] - t - 1, 0), last) :]
+            far_after = source[stride * min(max(centres[r] + t + 1, 0), last) :]
+            for i in range(length):
+                inner[i] += near * (near_before[i] + near_after[i]) + far * (far_before[i] + far_after[i])
         for i in range(margin):
-            line[margin - 1 - i] = line[margin - 1 - i + depth]
-            line[margin + stride + i] = line[margin + stride + i - depth]
-        _weigh_lines(line, depth, first, first + len(taps) // 2, taps, out[r])
+            out[r, margin - 1 - i] = out[r, margin - 1 - i + depth]
+            inner[length + i] = inner[length + i - depth]
 
 
 def _filtered(planes: np.ndarray, rows: np.ndarray, left: int, right: int, taps: np.ndarray) -> np.ndarray:
     """The filtered planes at `rows`, and at every column from `left` up to `right`. The border repeats."""
     _, width, depth = planes.shape
     margin = len(taps) // 2 + 1 + max(-left, right - width, 0)
-    line = np.empty((width + 2 * margin) * depth, np.float32)
-    out = np.empty((len(rows), (right - left) * depth), np.float32)
+    padded_width = width + 2 * margin
     source = np.asarray(planes, np.float32).ravel()
-    _filter_rows(source, width, depth, np.ascontiguousarray(rows, np.int64), left, taps, line, out)
+    lines = np.empty((len(rows), padded_width * depth), np.float32)
+    _weigh_lines(source, width * depth, np.ascontiguousarray(rows, np.int64), taps, depth, margin * depth, lines)
+
+    # Across, a line is a row shifted by whole pixels.
+    first_pixels = np.arange(margin + left, len(rows) * padded_width, padded_width, np.int64)
+    out = np.empty((len(rows), (right - left) * depth), np.float32)
+    _weigh_lines(lines.ravel(), depth, first_pixels, taps, depth, 0, out)
     return out.reshape(len(rows), right - left, depth)
 
 

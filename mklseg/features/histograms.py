@@ -111,7 +111,7 @@ def _ring_corners(radius: int) -> tuple[np.ndarray, np.ndarray]:
     return radius + np.rint(radius * np.sin(angles)).astype(int), radius + np.rint(radius * np.cos(angles)).astype(int)
 
 
-def _ring(image: np.ndarray, radius: int, step: int = 1) -> np.ndarray:
+def _ring(image: np.ndarray, radius: int, step: int) -> np.ndarray:
     """The eight neighbours, at this radius, of the pixels that lie `step` apart: (8, rows, columns)."""
     height, width = image.shape
     padded = image.take(np.arange(-radius, height + radius), 0, mode="clip")
@@ -136,12 +136,12 @@ def _uniform_patterns() -> tuple[np.ndarray, np.ndarray]:
     return bins, np.append(bins[flipped[uniform]], others).astype(np.int32) + 1
 
 
-@stored("features.texture", "radii grids threshold")
+@stored("features.texture", "radii grids threshold step")
 @dataclass(frozen=True)
 class Texture:
     """A pyramid of uniform local binary patterns (Ojala, Pietikäinen, Mäenpää 2002) at several radii.
 
-    A neighbour's bit is set if it is brighter than the pixel by more than `threshold`.
+    A neighbour's bit is set if it is brighter than the pixel by more than `threshold`. Pixels lie `step` apart.
     """
 
     kernel: ClassVar[str] = "chi2"
@@ -149,6 +149,7 @@ class Texture:
     radii: tuple[int, ...] = (1, 2, 4)
     grids: tuple[int, ...] = (1, 2, 4)
     threshold: float = constant(0.004)
+    step: int = constant(1)
 
     def mirror(self) -> np.ndarray:
         """How the vector changes when the image is mirrored."""
@@ -158,7 +159,8 @@ class Texture:
     def _patterns(self, picture: Picture, radius: int) -> np.ndarray:
         smooth = picture.blurred(radius / 2)
         bins, _ = _uniform_patterns()
-        return bins.take(_bytes_of(_ring(smooth, radius) > smooth + np.float32(self.threshold)))
+        limits = smooth[:: self.step, :: self.step] + np.float32(self.threshold)
+        return bins.take(_bytes_of(_ring(smooth, radius, self.step) > limits))
 
     def describe(self, picture: Picture) -> np.ndarray:
         """A histogram that sums to 1: (cells·radii·59,)."""

@@ -128,7 +128,7 @@ CONSTANTS: dict[str, dict[str, Any]] = {
     "features.sift": {"clip": 0.2},
     "features.sizing": {"most_zoom": None},
     "features.soft-words": {"neighbours": 5},
-    "features.texture": {"threshold": 0.004},
+    "features.texture": {"threshold": 0.004, "step": 1},
     "learning.decoder": {"offsets": None},
     "learning.inputs": {"mirrored": False},
     "learning.model": {"out_of_fold": None, "gallery": None},
