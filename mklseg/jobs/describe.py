@@ -28,6 +28,7 @@ from mklseg.support.messages import note, progress
 from mklseg.support.resources import require
 
 _BATCH = 256  # images whose features are held at a time
+_WRITTEN_BYTES = 2**22  # of rows that are gathered for one round of writes
 
 Row = dict[str, np.ndarray]
 
@@ -92,8 +93,8 @@ def write_features(
 
     rows = iter(progress(_rows(describer, image_set, earlier), count, "image"))
     first = next(rows)
-    size = count * sum(vector.nbytes for vector in first.values())
-    require(f"describing {count} images", "use -c fast or --shard", disk=size)
+    row_bytes = sum(vector.nbytes for vector in first.values())
+    require(f"describing {count} images", "use -c fast or --shard", disk=count * row_bytes)
     with write_archive(output, "features", meta | describer.meta() | marks, seekable=True) as writer:
         writer.update({"ids": image_set.ids, "hashes": list(image_set.hashes.values())})
         writer.update(describer.arrays())
@@ -103,9 +104,10 @@ def write_features(
             name: writer.reserve(name, (count, len(first[name])), first[name].dtype)
             for name in [*channels, FINGERPRINTS]
         }
-        for row in chain([first], rows):
+        rows = chain([first], rows)
+        while batch := list(islice(rows, max(_WRITTEN_BYTES // row_bytes, 1))):
             for name, member in members.items():
-                member.write(row[name].data)
+                member.write(b"".join(row[name].data for row in batch))
     if reuse:
         kept = len(channels.keys() & earlier.channels.keys())
         known = sum(content in earlier.places for content in image_set.hashes.values())

@@ -33,6 +33,7 @@ Boxes = Sequence[Sequence[float] | Mapping[str, Sequence[float]]]  # for each im
 
 _JPEG = (".jpg", ".jpeg")
 _SMALL_FILE = 20_000  # bytes
+_LARGE_FILE = 2**17
 _MOST_SURVEYED = 1024  # files whose headers are read to find the deep images in a folder
 
 
@@ -84,6 +85,12 @@ class ImageSet:
         return Contents(self.ids, [list(self.hashes.values())], self.fingerprints())
 
 
+def _are_large(paths: Sequence[Path]) -> bool:
+    """Whether a sample has large files. Missing ones are left for the check to report."""
+    sizes = [path.stat().st_size for path in evenly_spaced(paths, 16) if path.is_file()]
+    return sum(sizes) > _LARGE_FILE * len(sizes)
+
+
 def _checked(paths: Mapping[str, Path], skip_bad: bool, rendering: Rendering) -> dict[str, Facts]:
     def check(path: Path) -> Facts | UnreadableImage:
         try:
@@ -93,8 +100,10 @@ def _checked(paths: Mapping[str, Path], skip_bad: bool, rendering: Rendering) ->
                 raise
             return error
 
+    # Reading a header holds the interpreter lock, so threads help only with decoding, or with hashing large files.
+    spread = each if skip_bad or _are_large(list(paths.values())) else map
     checked = {}
-    for name, outcome in zip(paths, each(check, paths.values()), strict=True):
+    for name, outcome in zip(paths, spread(check, paths.values()), strict=True):
         if isinstance(outcome, Facts):
             checked[name] = outcome
         else:
