@@ -26,7 +26,7 @@ def triangle(size: int) -> np.ndarray:
 def _weigh_lines(
     source: np.ndarray, stride: int, centres: np.ndarray, taps: np.ndarray, depth: int, margin: int, out: np.ndarray
 ) -> None:
-    """Each row of `out` is a weighted sum of the lines around a centre. Lines start `stride` apart in the flat `source`.
+    """A weighted sum of the lines around each centre, as a row of `out`. Lines start `stride` apart in `source`.
 
     The taps are symmetric, and the first and last line repeat outwards. In the `margin` of values at both ends of a
     row, its outermost `depth` values repeat.

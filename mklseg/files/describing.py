@@ -28,9 +28,12 @@ from mklseg.support.blas import single_blas
 from mklseg.support.errors import DataError
 from mklseg.support.hashes import digest
 from mklseg.support.lazy import cached_property
+from mklseg.support.processes import imap_forked
 from mklseg.support.shipped import SHIPPED
 
 FINGERPRINTS = "fingerprints"  # `describe` gives each image's under this name, as if it were a channel
+_MANY_IMAGES = 100  # from which whole images, and not their views, are shared out, to processes if possible
+_MOST_VIEWS = 16  # of such an image, since all its vectors then travel together
 
 
 @dataclass(frozen=True)
@@ -133,6 +136,20 @@ class Describer:
         self, image_set: ImageSet, ids: Sequence[str], channels: Sequence[str]
     ) -> Iterator[dict[str, np.ndarray]]:
         """The vectors of these channels for each image, in order. `FINGERPRINTS` may be among them."""
+        views = len(image_set.parts) * len(self.rendering.views)
+        # Networks release the interpreter lock; hand-made channels take it a thousand times an image.
+        if len(ids) < _MANY_IMAGES or views > _MOST_VIEWS or self.extractor.networks:
+            return self._describe_on_threads(image_set, ids, channels)
+
+        def describe_one(name: str) -> dict[str, np.ndarray]:
+            (vectors,) = self._describe_on_threads(image_set, [name], channels)
+            return vectors
+
+        return imap_forked(describe_one, ids)
+
+    def _describe_on_threads(
+        self, image_set: ImageSet, ids: Sequence[str], channels: Sequence[str]
+    ) -> Iterator[dict[str, np.ndarray]]:
         origins = {name: origin for name, origin in self.channels.items() if name in channels}
         if not origins:
             for name in ids:

@@ -234,3 +234,12 @@ def test_the_first_help_imports_no_numpy():
     code = "import sys; from mklseg.cli import main; main(['-h'], standalone_mode=False)"
     code += "; assert 'numpy' not in sys.modules"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True).returncode == 0
+
+
+def test_many_images_give_the_same_archive_in_processes_as_on_one_thread(run):
+    Path("many").mkdir()
+    for number, pixels in enumerate(np.random.default_rng(0).integers(256, size=(120, 20, 30, 3), dtype=np.uint8)):
+        tifffile.imwrite(f"many/{number}.tif", pixels)
+    run("features many -c fast --threads 1 -o one.npz")
+    subprocess.run(f"{MKLSEG} features many -c fast --threads 2 | cat > two.npz", shell=True, check=True)
+    assert Path("one.npz").read_bytes() == Path("two.npz").read_bytes()

@@ -61,6 +61,39 @@ def test_blur_equals_scipy(sigma):
     )
 
 
+@pytest.mark.parametrize("depth", [1, 3, 8])
+@pytest.mark.parametrize("size", [1, 2, 5])
+def test_pooling_equals_scipy_inside_and_outside_the_image(depth, size):
+    planes = np.random.default_rng(0).random((9, 14, depth), np.float32)
+    rows = np.array([-3, 0, 4, 8, 11])
+    columns = np.array([16, -2, 5, 13])
+    expected = np.pad(planes, ((3, 3), (3, 3), (0, 0)), mode="edge")
+    for axis in (0, 1):
+        expected = ndimage.correlate1d(expected, filters.triangle(size), axis, mode="nearest")
+    found = filters.pool(planes, rows, columns, filters.triangle(size))
+    assert np.allclose(found, expected[rows + 3][:, columns + 3], atol=1e-6)
+
+
+@pytest.mark.parametrize(("bins", "folds"), [(8, 1), (6, 2)])
+def test_orientations_equal_numpys_gradient(bins, folds):
+    image = np.random.default_rng(0).random((7, 37), np.float32)
+    dy, dx = np.gradient(image)
+    places = np.arctan2(dy, dx)[..., None] / (2 * np.pi) * bins * folds
+    apart = (places - np.arange(bins) + bins / 2) % bins - bins / 2
+    expected = np.hypot(dy, dx)[..., None] * np.maximum(1 - np.abs(apart), 0)
+    assert np.allclose(filters.orientation_planes(image, bins, folds), expected, atol=4e-3)
+
+
+def test_points_are_shared_linearly_between_cells():
+    positions = np.random.default_rng(0).uniform(-0.1, 1.1, (50, 2)).astype(np.float32)
+    cells = pyramid_cells(positions, (1, 3))
+    found = np.zeros((50, cells.count))
+    np.add.at(found, (np.arange(50)[:, None], cells.index), cells.share)
+    across, down = ([np.interp(axis, [1 / 6, 1 / 2, 5 / 6], peak) for peak in np.eye(3)] for axis in positions.T)
+    assert np.allclose(found[:, 0], 1)
+    assert np.allclose(found[:, 1:], np.einsum("in,jn->nij", down, across).reshape(50, 9), atol=2e-4)
+
+
 def test_sift_equals_a_plain_implementation(photos):
     image = Picture(photos["camera"], 96).grey
     points = Sift((6,), root=False, contrast=0).of_planes(image[None])

@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist
 from mklseg.features import encoders
 from mklseg.features.geometric_blur import GeometricBlur
 from mklseg.features.gist import Gist
-from mklseg.features.histograms import CompletedPatterns
+from mklseg.features.histograms import CompletedPatterns, Texture
 from mklseg.features.jet import Jet
 from mklseg.features.picture import Picture
 from mklseg.features.pyramid import pyramid_cells
@@ -75,9 +75,10 @@ def test_geometric_blur_equals_a_plain_implementation(photos):
     assert np.allclose(points.values[index], expected / np.linalg.norm(expected), atol=1e-3)
 
 
-def test_self_similarity_equals_a_search_of_every_patch(photos):
+@pytest.mark.parametrize("step", [2, 4, 6])
+def test_self_similarity_equals_a_search_of_every_patch(photos, step):
     picture = Picture(photos["astronaut"], 96)
-    points = SelfSimilarity(radius=24).points(picture)
+    points = SelfSimilarity(radius=24, step=step).points(picture)
     half = smooth(picture.grey, 0.8)[::2, ::2]
     index = np.abs(points.positions - 0.5).sum(1).argmin()
     row, column = pixel_of(points, index, half.shape)
@@ -108,6 +109,17 @@ def coded():
     values = rng.normal(size=(24, 6)).astype(np.float32)
     positions = np.array([[0.1, 0.1], [0.9, 0.1]], np.float32).repeat(12, 0)
     return values, pyramid_cells(positions, (2,)), vocabulary
+
+
+def test_codes_are_the_nearest_words_within_reach(coded):
+    *_, vocabulary = coded
+    values = np.random.default_rng(1).normal(size=(20_000, 6)).astype(np.float32)  # more than one block
+    distances = cdist(values, vocabulary.centres, "sqeuclidean")
+    ranked = np.sort(distances, axis=1)[:, :4]
+    gaps = ranked - ranked[:, :1]
+    clear = (np.diff(ranked).min(1) > 1e-3) & (np.abs(gaps - 2).min(1) > 1e-3)
+    expected = np.where(gaps <= 2, distances.argsort(1)[:, :4], -1)[:, :3]
+    assert np.array_equal(vocabulary.codes(values, 3, reach=2).words[clear], expected[clear])
 
 
 def test_llc_equals_constrained_least_squares(coded):
@@ -161,6 +173,14 @@ def test_the_jet_of_a_quadratic_has_its_known_invariants():
     curvatures = np.linalg.eigvalsh([[0.5, 0.5], [0.5, 0]])
     expected = 1e-3 * np.array([2 * 2, 0, 0, 4 * curvatures.sum(), 0, 0, 4 * np.ptp(curvatures)])
     assert np.allclose(np.expm1(values[:7]) / 100, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("step", [1, 2])
+def test_texture_counts_the_patterns_of_a_ramp(step):
+    ramp = Image.fromarray(np.tile(np.arange(65, dtype=np.uint8) * 3, (65, 1))).convert("RGB")
+    histogram = Texture((2,), (1,), step=step).describe(Picture(ramp, 64))
+    uniform = [byte for byte in range(256) if (byte ^ (byte >> 1 | (byte & 1) << 7)).bit_count() <= 2]
+    assert histogram[uniform.index(0b10000011)] > 0.95  # the three neighbours on the right are brighter
 
 
 def test_a_quarter_turn_changes_neither_jets_nor_completed_patterns(photos):

@@ -5,7 +5,8 @@ import pytest
 from scipy.spatial.distance import cdist
 from sklearn.metrics import pairwise as reference
 
-from mklseg.features.mirror import reflect
+from mklseg.features.mirror import nested, reflect
+from mklseg.kernels import mirrored
 from mklseg.kernels.channels import Features, fit_scalings, measured, scaled
 from mklseg.kernels.definite import centred, definite_part
 from mklseg.kernels.fitted import fit_kernel
@@ -36,6 +37,18 @@ def test_measures_equal_their_formulas(kernel, seed):
     ):
         expected = EXPECTED[kernel](x.astype(float), other.astype(float))
         assert np.allclose(found, expected, rtol=1e-5, atol=2e-6 * expected.max())
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_even_and_odd_parts_give_the_plain_and_the_mirrored_products(dtype, monkeypatch):
+    for name, size in (("_TILE", 7), ("_CHUNK", 4), ("_BAND", 5)):
+        monkeypatch.setattr(mirrored, name, size)
+    rng = np.random.default_rng(0)
+    x, y = (rng.normal(size=(rows, 21)).astype(dtype) for rows in (23, 9))
+    flip = nested(np.array([3, 2, 1]), np.array([1, -2, 4, 3, -6, -5, 7]))  # swaps and keeps, with either sign
+    for others, given in ((x, None), (y, y)):
+        expected = [x.astype(float) @ side.T for side in (others, reflect(others, flip))]
+        assert np.allclose(mirrored.mirrored_products(x, given, flip), expected, atol=1e-5)
 
 
 def test_matching_equals_brute_force():
