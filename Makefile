@@ -8,7 +8,7 @@
 #   make regions-table DATA=...      bags of regions, cue by cue
 #   make classifiers DATA=...        eight classifiers on 21×12 thumbnails
 #   make ratings DATA=... TRAIN_LIST=... TEST_LIST=... TARGET=column     regression on rated images
-#   make test, make test-oldest, make lint, make loops, make bench, make reproduce DATA=...
+#   make test, make test-oldest, make lint, make loops, make manual, make bench, make reproduce DATA=...
 
 PYTHON ?= python3
 VENV ?= .venv
@@ -52,7 +52,7 @@ claim = mark=$(folder)/.made-by-$@; test -e $$mark -o -z "$$(ls -A $(folder) 2> 
 show = $(MKLSEG) report $1 --format markdown && $(MKLSEG) report $1 -o $(folder)/report.html
 
 .PHONY: help demo experiment prepare task slurm caltech101 lecture-table regions-table classifiers ratings
-.PHONY: vocabularies loops test test-oldest lint bench reproduce
+.PHONY: vocabularies manual loops test test-oldest lint bench reproduce
 help:
 	@sed -n '/^$$/q; s/^# \{0,1\}//p' Makefile
 
@@ -128,6 +128,10 @@ ratings: $(READY)
 
 vocabularies: $(READY)
 	$(BIN)/python -m mklseg.recipes.vocabularies
+
+# Rewrites the manual's printed outputs and its pictures. It needs Chromium.
+manual: $(READY)
+	$(BIN)/python -m mklseg.recipes.manual
 
 # Lists the loops that the tests reach, for `mklseg compile`.
 loops: $(READY)

@@ -101,7 +101,7 @@ class Commands(Command, click.Group):
 
 def run() -> None:
     """The program: `main`, in a process that is set up for short runs over large arrays."""
-    gc.set_threshold(100_000)  # imports make many objects and no garbage
+    gc.set_threshold(400_000)  # imports make many objects and no garbage
     atexit.register(gc.freeze)
     # An idle OpenBLAS thread spins for a tenth of a second, on a core that we or other jobs need. Make it 2^20 cycles.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")

@@ -82,7 +82,7 @@ def _is_stand_in(value: object) -> bool:
 @click.option("--ignore-parts", is_flag=True, help="Draw from all rows, though they are marked train, val and test.")
 @options.grouping
 @click.option("--methods", metavar="NAMES", multiple=True, help="Names, or a TOML file of your own.  [default: usual]")
-@click.option("--options", "option_text", default="", metavar="TEXT", help="The default method's training options.")
+@click.option("--options", "option_text", metavar="TEXT", help="The default method's training options.")
 @click.option("--fit-vocabularies", is_flag=True, help="Learn them from each split's training images.")
 @image_options.rendering
 @options.skip_bad
@@ -101,7 +101,7 @@ def command(
     repeats: int | None,
     ignore_parts: bool,
     methods: Sequence[str],
-    option_text: str,
+    option_text: str | None,
     fit_vocabularies: bool,
     shards: int,
     step: tuple[str, int] | None,
@@ -126,7 +126,7 @@ def command(
         Protocol(train, test, folds, repeats, seed, ignore_parts),
         Describing(config, shards, fit_vocabularies),
         options.listed(methods),
-        partial(_trainer_options, ctx, option_text),
+        partial(_trainer_options, ctx, option_text or ""),
         shlex.join(["mklseg", "experiment", *ctx.meta[_TYPED]]),
     )
     experiment = Experiment(request)

@@ -2,7 +2,7 @@
 
 import click
 
-from mklseg.cli import PROGRAM, image_options, options
+from mklseg.cli import image_options, options
 from mklseg.files.images.finding import is_images
 from mklseg.files.images.rendering import AUTOMATIC, Rendering
 from mklseg.files.shards import Shard
@@ -63,9 +63,6 @@ def command(
     if layout != DETECT:
         raise OptionError("--ids and the options about columns are for tables; choose among images with --only")
     from mklseg.jobs.describe import DescribeOptions, describe_images
-    from mklseg.support.processes import allow_forks
 
-    if click.get_current_context().obj == PROGRAM:
-        allow_forks()
     chosen = DescribeOptions(config or "default", only, fit_on, crop, reuse, rendering, shard, skip_bad, seed)
     describe_images(inputs, output, chosen)

@@ -1,25 +1,26 @@
 """Options that several commands share."""
 
-import ctypes
 import functools
-import platform
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import click
 
+from mklseg.cli import PROGRAM
 from mklseg.files.shards import Shard
 from mklseg.files.tables.roles import Layout
 from mklseg.rows.groups import Grouping
+from mklseg.support.processes import allow_forks
+from mklseg.support.resources import keep_freed_memory
 from mklseg.support.threads import set_threads, thread_count
 
 
 def _use_threads(ctx: click.Context, parameter: click.Parameter, count: int | None) -> None:
     """Only heavy commands take --threads."""
     set_threads(count or thread_count())
-    if platform.libc_ver()[0] == "glibc":  # keep freed arrays up to 32 MB: mapping each afresh is slow
-        for setting, size in ((-3, 2**25), (-1, 2**28)):  # M_MMAP_THRESHOLD, M_TRIM_THRESHOLD
-            ctypes.CDLL(None).mallopt(setting, size)
+    keep_freed_memory()
+    if ctx.obj == PROGRAM:
+        allow_forks()
 
 
 positive = click.FloatRange(0, min_open=True)

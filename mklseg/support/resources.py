@@ -1,8 +1,10 @@
 """Arrays that move to disk when they are too large for memory, and the refusal of work that fits neither."""
 
+import ctypes
 import errno
 import math
 import os
+import platform
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -15,7 +17,17 @@ import numpy as np
 from mklseg.support.errors import DataError
 from mklseg.support.limits import address_space, allowed_memory
 
+# glibc's M_MMAP_THRESHOLD, M_TRIM_THRESHOLD and M_TOP_PAD, in bytes.
+_MALLOC_SETTINGS = {-3: 2**25, -1: 2**28, -2: 2**26}
+
 _folder: Path | None = None
+
+
+def keep_freed_memory() -> None:
+    """Have glibc, where it is the allocator, keep freed arrays of up to 32 MB: mapping each afresh is slow."""
+    if platform.libc_ver()[0] == "glibc":
+        for setting, size in _MALLOC_SETTINGS.items():
+            ctypes.CDLL(None).mallopt(setting, size)
 
 
 def spill_into(folder: Path | None) -> None:

@@ -95,5 +95,5 @@ def each(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
 def on_other_threads(work: Callable[[], None]) -> list[Future[None]]:
     """Start `work` on each thread of the budget but the caller's. Inside a worker there are none to spare."""
     count = thread_count()
-    spare = 0 if hasattr(_local, "worker") else count - 1
+    spare = 0 if is_worker() else count - 1
     return [_pool(count, os.getpid()).submit(work) for _ in range(spare)]

@@ -2,7 +2,7 @@
 
 import click
 
-from mklseg.cli import PROGRAM, Commands
+from mklseg.cli import Commands
 
 ACTIONS = {
     "train": "Learn a detector from boxes, or from labelled images.",
@@ -20,7 +20,3 @@ def command() -> None:
       mklseg detect train photos/ --labels train.tsv -o cars.npz
       mklseg detect run photos/ --only test.tsv --model cars.npz | mklseg evaluate boxes - --truth test.tsv
     """
-    if click.get_current_context().obj == PROGRAM:
-        from mklseg.support.processes import allow_forks
-
-        allow_forks()

@@ -2,7 +2,7 @@
 
 import click
 
-from mklseg.cli import PROGRAM, Commands
+from mklseg.cli import Commands
 
 ACTIONS = {
     "run": "Divide images into regions, label their pixels, or cluster a table.",
@@ -21,7 +21,3 @@ def command() -> None:
     Example:
       mklseg segment run photos/ --regions 12 --draw overlay -o out/
     """
-    if click.get_current_context().obj == PROGRAM:
-        from mklseg.support.processes import allow_forks
-
-        allow_forks()
