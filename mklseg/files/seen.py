@@ -50,6 +50,8 @@ def seen_members(seen: Seen) -> dict[str, Any]:
     members: dict[str, Any] = {"seen": np.array(sorted(seen.pairs), str).reshape(-1, 2)}
     if seen.groups:
         members["seen_groups"] = sorted(seen.groups)
+    if seen.copies:
+        members["seen_copies"] = sorted(seen.copies)
     if seen.fingerprints is not None:
         members["fingerprints"] = seen.fingerprints
     return members
@@ -60,11 +62,13 @@ def stored_seen(archive: Archive) -> Seen:
     # Version 1 detectors and pixel labellers hold the pairs as a mapping.
     pairs = archive["seen"].tolist() if "seen" in archive.arrays else archive.mapping("seen").items()
     groups = archive["seen_groups"].tolist() if "seen_groups" in archive.arrays else []
+    copies = archive["seen_copies"].tolist() if "seen_copies" in archive.arrays else []
     return Seen(
         frozenset((name, content) for name, content in pairs),
         frozenset(groups),
         Grouping(**archive.meta.get("grouping", {})),
         archive.arrays.get("fingerprints"),
+        frozenset(copies),
     )
 
 

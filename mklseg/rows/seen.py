@@ -69,21 +69,25 @@ def group_hash(group: str) -> str:
 class Seen:
     """Training's rows as `pairs` of an id and a content hash, with their `fingerprints` and their `groups`' hashes.
 
-    `grouping` is how training found its groups, and so how to find those of new rows.
+    `grouping` is how training found its groups, and so how to find those of new rows. `copies` are its groups that
+    `labels` made of copies, which it finds more surely than fingerprints can.
     """
 
     pairs: frozenset[tuple[str, str]]
     groups: frozenset[str] = frozenset()
     grouping: Grouping = USUAL
     fingerprints: np.ndarray | None = field(default=None, compare=False)
+    copies: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, contents: Contents, groups: Iterable[str] = (), grouping: Grouping = USUAL) -> "Seen":
         """The record of training on these rows, which belong to these groups."""
         every = [*contents.hashes, joint_hashes(contents.hashes)]  # new rows may come in one file, or in several
         pairs = frozenset(pair for hashes in every for pair in zip(contents.ids, hashes, strict=True))
-        hashed = frozenset(group_hash(group) for group in groups if group and not is_copies(group))
-        return cls(pairs, hashed, grouping, _comparable(contents.fingerprints))
+        names = frozenset(filter(None, groups))
+        copies = frozenset(filter(is_copies, names))
+        hashed = frozenset(map(group_hash, names - copies))
+        return cls(pairs, hashed, grouping, _comparable(contents.fingerprints), copies)
 
     def has_group(self, group: str) -> bool:
         """Whether training saw a row of this group."""
@@ -115,8 +119,10 @@ class Seen:
                 marks.append("yes")
             elif groups and self.has_group(groups[row]):
                 marks.append("group")
+            elif originals or (groups and groups[row] in self.copies):
+                marks.append("copy")
             else:
-                marks.append("copy" if originals else "no")
+                marks.append("no")
         for row in self._near_copies(contents, [row for row, mark in enumerate(marks) if mark == "no"]):
             marks[row] = "copy"
         return marks

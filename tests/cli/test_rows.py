@@ -12,6 +12,7 @@ from mklseg.files.seen import seen_marks
 from mklseg.files.shards import Shard
 from mklseg.files.tables.labels import read_labels
 from mklseg.files.text import format_table
+from mklseg.rows.groups import copies_group
 
 FIXED = "--combine average -C 1"
 
@@ -176,3 +177,12 @@ def test_ids_tell_a_transposed_square_matrix(run, blobs):
     for names in ({"ids": ids[:30]}, {"ids": ids[:30], "columns": ids[30:]}):
         np.savez("test.npz", k=block.T, **names)
         assert "transpose it" in run("classify test.npz --model m.npz", code=1)
+
+
+def test_copies_that_labels_grouped_are_marked(run, blobs):
+    rows = [(f"r{row}", row % 3, copies_group("0123456789abcdef") if row in (0, 60) else "") for row in range(90)]
+    run.write("train.tsv", "id label group", rows[:60])
+    run.write("test.tsv", "id label group", rows[60:])
+    run("features a.csv -o f.npz")
+    run(f"train-mkl f.npz --labels train.tsv {FIXED} -o m.npz")
+    assert run.table("classify f.npz --model m.npz --only test.tsv")["seen"] == ["copy"] + ["no"] * 29
