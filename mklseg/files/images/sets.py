@@ -2,10 +2,10 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 from PIL import Image
@@ -29,11 +29,12 @@ from mklseg.support.threads import each
 if TYPE_CHECKING:
     from mklseg.rows.seen import Contents
 
+T = TypeVar("T")
 Boxes = Sequence[Sequence[float] | Mapping[str, Sequence[float]]]  # for each image a box, or a box for each part
 
 _JPEG = (".jpg", ".jpeg")
-_SMALL_FILE = 20_000  # bytes
-_LARGE_FILE = 2**17
+_SLOW_TO_DECODE = 20_000  # bytes of a file
+_SLOW_TO_HASH = 130_000
 _MOST_SURVEYED = 1024  # files whose headers are read to find the deep images in a folder
 
 
@@ -85,10 +86,12 @@ class ImageSet:
         return Contents(self.ids, [list(self.hashes.values())], self.fingerprints())
 
 
-def _are_large(paths: Sequence[Path]) -> bool:
-    """Whether a sample has large files. Missing ones are left for the check to report."""
-    sizes = [path.stat().st_size for path in evenly_spaced(paths, 16) if path.is_file()]
-    return sum(sizes) > _LARGE_FILE * len(sizes)
+def _map_over_files(function: Callable[[Path], T], paths: Sequence[Path], least_size: int) -> list[T]:
+    """Map over threads if files are typically so many bytes long. Smaller ones would only queue for the interpreter."""
+    sizes = [path.stat().st_size for path in evenly_spaced(paths, 64) if path.is_file()]
+    if sum(sizes) >= least_size * len(sizes):
+        return each(function, paths)
+    return list(map(function, paths))
 
 
 def _checked(paths: Mapping[str, Path], skip_bad: bool, rendering: Rendering) -> dict[str, Facts]:
@@ -100,10 +103,9 @@ def _checked(paths: Mapping[str, Path], skip_bad: bool, rendering: Rendering) ->
                 raise
             return error
 
-    # Reading a header holds the interpreter lock, so threads help only with decoding, or with hashing large files.
-    spread = each if skip_bad or _are_large(list(paths.values())) else map
+    outcomes = _map_over_files(check, list(paths.values()), _SLOW_TO_DECODE if skip_bad else _SLOW_TO_HASH)
     checked = {}
-    for name, outcome in zip(paths, spread(check, paths.values()), strict=True):
+    for name, outcome in zip(paths, outcomes, strict=True):
         if isinstance(outcome, Facts):
             checked[name] = outcome
         else:
@@ -255,7 +257,4 @@ def thumbnails_of(paths: Mapping[str, Path]) -> np.ndarray:
         except DataError:
             return np.zeros(THUMBNAIL_BYTES, np.uint8)
 
-    # Small files decode so quickly that threads would only queue for the interpreter.
-    sizes = [path.stat().st_size for path in evenly_spaced(list(paths.values()), 64)]
-    spread = each if np.mean(sizes) > _SMALL_FILE else map
-    return np.array(list(spread(take, paths.values())))
+    return np.array(_map_over_files(take, list(paths.values()), _SLOW_TO_DECODE))
