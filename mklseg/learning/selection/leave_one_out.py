@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.optimize import minimize, minimize_scalar
+from scipy.optimize import minimize
 from scipy.special import expit
 
 from mklseg.kernels.definite import centred
@@ -29,6 +29,7 @@ _ISOTROPY = 6  # the power of the alignment
 _EVALUATIONS = 14
 _RIDGE = 0.03  # as a share of the rows' variance under the kernel
 _STRETCH = 30  # multiplies the objective, to give the first steps a useful size
+_SHARPEST = 5  # the largest logarithm of an inverse temperature
 _INDEFINITE = 1e3  # the loss of a kernel that has none
 
 
@@ -47,12 +48,22 @@ def _absolute_error(predictions: np.ndarray, table: np.ndarray, shares: np.ndarr
     return float(np.log(mean)), shares * (predictions - table) / errors / mean
 
 
-def _sharpest(entropy: Callable[[float], float]) -> tuple[float, float]:
-    """The least entropy over the inverse temperature, and that inverse."""
-    best = minimize_scalar(
-        lambda log: entropy(float(np.exp(log))), bounds=(0, 5), method="bounded", options={"xatol": 0.02}
-    )
-    return best.fun, float(np.exp(best.x))
+def _sharpest(entropies: Callable[[np.ndarray], np.ndarray], dtype: np.dtype) -> float:
+    """The inverse temperature of least entropy, from a function that takes several, (n, 1, 1), at once.
+
+    Threads gain nothing on a search by many small steps, so this takes a coarse grid, a fine one and a parabola.
+    """
+
+    def at(logs: np.ndarray) -> np.ndarray:
+        return entropies(np.exp(logs, dtype=dtype)[:, None, None]).astype(float)
+
+    coarse = np.arange(0.5, _SHARPEST)
+    fine = coarse[at(coarse).argmin()] + np.arange(-3, 4) / 4
+    values = at(fine)
+    k = min(max(int(values.argmin()), 1), len(fine) - 2)
+    before, middle, after = values[k - 1 : k + 2].tolist()
+    shift = (before - after) / 2 / max(before - 2 * middle + after, abs(before - after) / 4, 1e-30)
+    return math.exp(min(max(fine[k] + shift / 4, 0), _SHARPEST))
 
 
 def _class_entropy(predictions: np.ndarray, table: np.ndarray, shares: np.ndarray) -> tuple[float, np.ndarray]:
@@ -63,12 +74,14 @@ def _class_entropy(predictions: np.ndarray, table: np.ndarray, shares: np.ndarra
     ones = np.ones((table.shape[1], 1), table.dtype)  # a product sums short rows faster than `sum`
     agreement = float(np.vdot(wanted, below))
 
-    def entropy(factor: float) -> float:
-        return float(np.vdot(shares, np.log(np.exp(factor * below) @ ones))) - factor * agreement
+    def entropies(factors: np.ndarray) -> np.ndarray:
+        return np.log(np.exp(factors * below) @ ones)[..., 0] @ shares[:, 0] - factors.ravel() * agreement
 
-    value, sharpness = _sharpest(entropy)
+    sharpness = _sharpest(entropies, table.dtype)
     odds = np.exp(sharpness * below)
-    return value, sharpness * (odds * (shares / (odds @ ones)) - wanted)
+    totals = odds @ ones
+    value = float(np.vdot(shares, np.log(totals))) - sharpness * agreement
+    return value, sharpness * (odds * (shares / totals) - wanted)
 
 
 def _label_entropy(predictions: np.ndarray, table: np.ndarray, shares: np.ndarray) -> tuple[float, np.ndarray]:
@@ -79,11 +92,12 @@ def _label_entropy(predictions: np.ndarray, table: np.ndarray, shares: np.ndarra
     apart = predictions - usual
     odds = np.log(usual / (1 - usual))
 
-    def entropy(factor: float) -> float:
-        logits = factor * apart + odds
-        return float((shares * (np.logaddexp(0, logits) - wanted * logits)).sum())
+    def entropies(factors: np.ndarray) -> np.ndarray:
+        logits = factors * apart + odds
+        return (shares * (np.logaddexp(0, logits) - wanted * logits)).sum((1, 2))
 
-    value, sharpness = _sharpest(entropy)
+    sharpness = _sharpest(entropies, table.dtype)
+    value = float(entropies(np.full((1, 1, 1), sharpness, table.dtype))[0])
     return value, sharpness * shares * (expit(sharpness * apart + odds) - wanted)
 
 
