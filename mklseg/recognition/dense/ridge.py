@@ -6,6 +6,7 @@ predictions for images that were held out, cost next to nothing.
 
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 
 import numpy as np
 
@@ -87,11 +88,20 @@ class Kernel:
     penalty: float
 
 
+def _difference_without(first: np.ndarray, second: np.ndarray, start: int, end: int) -> np.ndarray:
+    """The difference of two square matrices, less the rows and the columns from `start` to `end`."""
+    difference = np.empty((len(first) - (end - start),) * 2)
+    moves = ((slice(0, start), slice(0, start)), (slice(end, None), slice(start, None)))
+    for (rows, new_rows), (columns, new_columns) in product(moves, moves):
+        np.subtract(first[rows, columns], second[rows, columns], out=difference[new_rows, new_columns])
+    return difference
+
+
 class Systems:
     """The normal equations without each fold in turn, and then, if `whole`, with all of them.
 
-    `design`, (rows, landmarks), has its rows in the order of their folds, which start and end at `edges`. A model
-    does not use the landmarks of the fold that it leaves out.
+    `design`, (rows, landmarks), has its rows in the order of their folds, which start and end at `edges`. Its
+    landmarks are in that order too, and a model does not use those of the fold that it leaves out.
     """
 
     def __init__(
@@ -109,10 +119,8 @@ class Systems:
         def factor(model: int) -> np.ndarray:
             if model == len(parts):
                 return cholesky_factor(total.copy())
-            used = self.used[model]
-            rows = total[used]
-            rows -= parts[model][used]
-            return cholesky_factor(rows.take(used, 1))
+            start, end = np.searchsorted(landmark_folds, [model, model + 1])
+            return cholesky_factor(_difference_without(total, parts[model], start, end))
 
         self._factors = each(factor, range(len(self.used))[::-1])[::-1]  # the whole model takes longest
 
@@ -159,7 +167,7 @@ def fit_ridges(
     def points(places: np.ndarray | slice) -> np.ndarray:
         return rows.features[order[places]].take(columns, 1) * scales
 
-    chosen = drawn(rows.appeal[order], landmark_count, rng)
+    chosen = np.sort(drawn(rows.appeal[order], landmark_count, rng))
     landmarks = lifted(points(chosen), landmarks=True)
     design = np.empty((len(order), len(chosen)), np.float32)
     totals = each(lambda block: weights[block] @ _kernel(points(block), landmarks, design[block]), blocks)

@@ -10,6 +10,7 @@ import numpy as np
 
 from mklseg.recognition.dense.ridge import Kernel, Rows, Systems, lifted, times
 from mklseg.recognition.sampling import drawn
+from mklseg.support.threads import each
 
 _ROWS = 4000
 _LANDMARKS = 400
@@ -58,9 +59,16 @@ class HeldOutError:
         self._folds = rows.folds
         self._edges = np.searchsorted(rows.folds, np.arange(fold_count + 1))
         self._held = (rows.folds[:, None] == np.arange(fold_count))[..., None]
-        self._landmarks = drawn(np.ones(len(kept)), min(_LANDMARKS, len(kept) // 4 + 1), rng)
-        points = [rows.features[:, part] for part in columns.values()]
-        self._exponents = np.array([(lifted(x) @ lifted(x[self._landmarks], landmarks=True).T).ravel() for x in points])
+        self._landmarks = np.sort(drawn(np.ones(len(kept)), min(_LANDMARKS, len(kept) // 4 + 1), rng))
+        exponents = np.empty((len(columns), len(kept), len(self._landmarks)), np.float32)
+
+        def fill(channel: tuple[slice, np.ndarray]) -> None:
+            part, out = channel
+            points = rows.features[:, part]
+            np.matmul(lifted(points), lifted(points[self._landmarks], landmarks=True).T, out=out)
+
+        each(fill, zip(columns.values(), exponents, strict=True))
+        self._exponents = exponents.reshape(len(columns), -1)
 
     def _centred(self, values: np.ndarray) -> np.ndarray:
         return values - self._weights @ values / len(values)
