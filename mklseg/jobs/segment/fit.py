@@ -17,7 +17,7 @@ from mklseg.grouping.shapes import SHAPES
 from mklseg.jobs.segment.batch import Selection, planned_files, side_files
 from mklseg.support.errors import DataError, some
 from mklseg.support.messages import progress
-from mklseg.support.threads import imap
+from mklseg.support.processes import imap_forked
 
 Shapes = list[dict[str, float]]  # each shape's columns
 _IMAGE_TOLERANCE = 0.004  # of the longer side
@@ -105,5 +105,5 @@ def fit_images(selection: Selection, fitting: Fitting, output: str, draw: str | 
             write_png(files[name]["overlay"], with_shapes(image, shapes))
         return shapes
 
-    found = progress(imap(fit, images.paths), len(images.paths), "image")
+    found = progress(imap_forked(fit, images.paths), len(images.paths), "image")
     _write_shapes(output, fitting, dict(zip(images.paths, found, strict=True)))

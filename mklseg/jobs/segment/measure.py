@@ -20,7 +20,7 @@ from mklseg.jobs.segment.batch import planned_files, side_files
 from mklseg.recognition.pixels.objects import MEASURES, Objects, find_objects, splitter
 from mklseg.support.errors import DataError
 from mklseg.support.messages import progress
-from mklseg.support.threads import imap
+from mklseg.support.processes import imap_forked
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,7 @@ def measure_masks(
         return Measured.of(objects)
 
     ids = [stamp.id if stamp else name for name, stamp in stamps.items()]
-    measured = dict(zip(ids, progress(imap(measure, paths), len(paths), "mask"), strict=True))
+    measured = dict(zip(ids, progress(imap_forked(measure, paths), len(paths), "mask"), strict=True))
     if counts:
         columns = {"id": ids, **count_columns(measured, classes)}
         write_text(output, format_table(list(columns), zip(*columns.values(), strict=True)))
