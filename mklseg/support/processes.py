@@ -85,17 +85,26 @@ def _forked(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
         pool.shutdown(cancel_futures=True)
 
 
+def _may_fork() -> bool:
+    has_threads = any(name in sys.modules for name in _THREADED_LIBRARIES)
+    return _allowed and thread_count() > 1 and not is_worker() and not has_threads
+
+
 def imap_forked(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """Like `threads.imap`, but over processes where `allow_forks` lets it.
 
     `function` must change nothing in memory that is needed later, and its results must be picklable.
     """
     items = list(items)
-    if not _allowed or thread_count() == 1 or len(items) < _LEAST_ITEMS or is_worker():
+    if len(items) < _LEAST_ITEMS or not _may_fork():
         yield from imap(function, items)
         return
     with single_blas:
         yield function(items[0])  # loads the libraries and the compiled loops once for all
-        single_blas.refresh()
-        spread = imap if any(name in sys.modules for name in _THREADED_LIBRARIES) else _forked
-        yield from spread(function, items[1:])
+        yield from imap_long(function, items[1:])
+
+
+def imap_long(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+    """The same for a few long tasks, which all start at once."""
+    with single_blas:
+        yield from _forked(function, items) if len(items) > 1 and _may_fork() else imap(function, items)

@@ -12,6 +12,7 @@ import numpy as np
 from mklseg.recognition.pixels.machine import Machine, gaussian_kernel, softmax
 from mklseg.recognition.pixels.sampling import Pixels
 from mklseg.support.compiled import vectorised
+from mklseg.support.processes import imap_long
 from mklseg.support.resources import bands
 from mklseg.support.threads import each, thread_count
 
@@ -246,10 +247,10 @@ class _Machines:
         size = -(-len(self.flat) // count)
         return [slice(first, first + size) for first in range(0, len(self.flat), size)]
 
-    def descend(self, team: slice) -> None:
-        """Train some of the machines. What each learns does not depend on the others."""
+    def descend(self, team: slice) -> np.ndarray:
+        """Some of the machines' rows of `flat`, trained. What each learns does not depend on the others."""
         descent = self.plan.descent
-        flat = self.flat[team]
+        flat = self.flat[team].copy()
         parameters = _shaped(flat, self.parameters)
         moments = np.zeros((2, *flat.shape), np.float32)
         features = np.empty((len(flat), _BATCH, self.noise.shape[1]), np.float32)
@@ -259,6 +260,7 @@ class _Machines:
             _gather(self.design.values, rows, self.noise[start:], features)
             gradient = loss_gradient(parameters, features, self.votes.take(rows, 0), truth.take(rows, 0))
             _adam_step(flat, _flat(gradient), moments, self.rules, descent.rate * (1 - step / descent.steps))
+        return flat
 
     def fit(self) -> Fit:
         """The machines as they stand."""
@@ -271,8 +273,9 @@ def fit_machines(tasks: Sequence[tuple[Pixels, Plan]], seed: int) -> list[Fit]:
     """Train by each plan on its pixels."""
     designs = [(pixels, plan, _Design(pixels, plan.gains)) for pixels, plan in tasks]
     batches = each(lambda task: _Machines(*task, np.random.default_rng(seed)), designs)
-    # Smaller teams spend more of their time under the interpreter lock.
+    # Smaller teams would spend more of their time in the interpreter.
     teams = [(machines, team) for machines in batches for team in machines.teams(min(thread_count(), 2))]
     teams.sort(key=lambda pair: -pair[0].flat[pair[1]].size)
-    each(lambda pair: pair[0].descend(pair[1]), teams)
+    for (machines, team), trained in zip(teams, imap_long(lambda job: job[0].descend(job[1]), teams), strict=True):
+        machines.flat[team] = trained
     return [machines.fit() for machines in batches]

@@ -24,7 +24,8 @@ from mklseg.recognition.pixels.views import View, are_scribbles, cut_views
 from mklseg.recognition.pixels.weighing import channel_gains, family_of, family_weights
 from mklseg.support.errors import DataError
 from mklseg.support.messages import note, progress
-from mklseg.support.threads import each, imap
+from mklseg.support.processes import imap_forked
+from mklseg.support.threads import each
 
 _BUDGET = 14e6  # pixels at the working resolution: large images give only some tiles, and small sets get turned copies
 _MOST_IMAGES = 1500
@@ -140,7 +141,7 @@ class _Training:
             pixels = self.sampler.draw(place, self.channels(view.image) | network_maps)
             return _Study(network_maps, self.divider(view.image, layers)), pixels
 
-        results = list(progress(imap(study, range(len(self.views))), len(self.views), "image"))
+        results = list(progress(imap_forked(study, range(len(self.views))), len(self.views), "image"))
         self.studies = [study for study, _ in results]
         return Pixels.joined([pixels for _, pixels in results])
 
@@ -161,7 +162,7 @@ class _Training:
             return self.sampler.draw(place, maps, doubt + 0.1), self.sampler.draw_anywhere(place, maps)
 
         places = [place for place, view in enumerate(self.views) if len(view.points)]
-        labelled, anywhere = zip(*progress(imap(draw, places), len(places), "image"), strict=True)
+        labelled, anywhere = zip(*progress(imap_forked(draw, places), len(places), "image"), strict=True)
         return Pixels.joined(labelled), Pixels.joined(anywhere)
 
     def best_of(self, plans: Sequence[Plan], pixels: Pixels) -> Trial:
