@@ -5,11 +5,11 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Any, TypeVar
 
 from mklseg.support.blas import single_blas
-from mklseg.support.threads import become_worker, end_threads, imap, is_worker, thread_count
+from mklseg.support.threads import become_worker, end_threads, imap, in_order, is_mapping, is_worker, thread_count
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -76,9 +76,10 @@ def _forked(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
         yield from imap(function, items)
         return
     try:
-        for places, results in zip(tasks, pool.map(_results, tasks), strict=True):
-            yield from results
-            yield from map(work, places[len(results) :])
+        with closing(in_order(pool, _results, tasks)) as batches:
+            for places, results in zip(tasks, batches, strict=True):
+                yield from results
+                yield from map(work, places[len(results) :])
     except BrokenProcessPool:
         raise MemoryError("a worker process was killed; give fewer --threads") from None
     finally:
@@ -87,7 +88,7 @@ def _forked(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
 
 def _may_fork() -> bool:
     has_threads = any(name in sys.modules for name in _THREADED_LIBRARIES)
-    return _allowed and thread_count() > 1 and not is_worker() and not has_threads
+    return _allowed and thread_count() > 1 and not (is_worker() or is_mapping() or has_threads)
 
 
 def imap_forked(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:

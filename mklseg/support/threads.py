@@ -3,8 +3,8 @@
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from functools import cache, lru_cache
 from itertools import chain, islice
 from typing import TypeVar
@@ -18,6 +18,7 @@ R = TypeVar("R")
 _AHEAD = 4  # tasks for each thread that may be waiting, running or not yet collected
 
 _budget: int | None = None
+_open_maps = 0
 _allowed = cache(allowed_cores)
 _local = threading.local()
 
@@ -66,18 +67,30 @@ def imap(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     if count == 1 or len(first) < 2 or is_worker():
         yield from map(function, chain(first, items))
         return
-    pool = _pool(count, os.getpid())
+    yield from in_order(_pool(count, os.getpid()), function, chain(first, items))
+
+
+def in_order(pool: Executor, function: Callable[[T], R], items: Iterable[T]) -> Generator[R, None, None]:
+    """Map in order over a pool, which gets no further ahead of the caller than a few tasks for each thread."""
+    global _open_maps
     pending: deque[Future[R]] = deque()
     with single_blas:
+        _open_maps += 1
         try:
-            for item in chain(first, items):
+            for item in items:
                 pending.append(pool.submit(function, item))
-                if len(pending) > _AHEAD * count:
+                if len(pending) > _AHEAD * thread_count():
                     yield _oldest_result(pending)
             while pending:
                 yield _oldest_result(pending)
         finally:
+            _open_maps -= 1
             wait([task for task in pending if not task.cancel()])
+
+
+def is_mapping() -> bool:
+    """Whether some pool is still at work on a map."""
+    return _open_maps > 0
 
 
 def _oldest_result(pending: deque[Future[R]]) -> R:

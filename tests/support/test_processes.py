@@ -31,6 +31,14 @@ for allow in (lambda: None, processes.allow_forks):
     assert printed(script) == (["True", "True", "True", "False"], "")
 
 
+def test_a_map_over_threads_goes_on_around_it():
+    script = """
+processes.allow_forks()
+print(sum(sum(imap_forked(abs, [k] * 12)) for k in threads.imap(abs, range(30))))
+"""
+    assert printed(script) == ([str(12 * sum(range(30)))], "")
+
+
 def test_an_error_that_cannot_be_pickled_arrives_in_its_place():
     script = """
 def work(k):
