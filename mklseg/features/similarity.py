@@ -51,11 +51,17 @@ def _least_errors(
         for n in range(len(errors)):
             errors[n] = 0
         for y in range(3):
-            for x in range(3):
-                own = pixels[starts[radius + y, radius + x] :]
-                other = pixels[starts[top + y, left + x] :]
-                for n in range(len(errors)):
-                    errors[n] += (own[n] - other[n]) * (own[n] - other[n])
+            own_left = pixels[starts[radius + y, radius] :]
+            own_middle = pixels[starts[radius + y, radius + 1] :]
+            own_right = pixels[starts[radius + y, radius + 2] :]
+            other_left = pixels[starts[top + y, left] :]
+            other_middle = pixels[starts[top + y, left + 1] :]
+            other_right = pixels[starts[top + y, left + 2] :]
+            for n in range(len(errors)):
+                a = own_left[n] - other_left[n]
+                b = own_middle[n] - other_middle[n]
+                c = own_right[n] - other_right[n]
+                errors[n] += a * a + b * b + c * c
         least = out[members[m, 0]]
         for n in range(len(errors)):
             least[n] = min(least[n], errors[n])
