@@ -97,9 +97,8 @@ def fit_fixed(
     """Train on the `kernel`, (rows, rows), that these weights give."""
     problems = solver.problems(loss, target)
     method = solver.method(combination)
-    solutions = each_on(
-        len(kernel), lambda dual: method.solver(dual, kernel, method.tolerance, None), problems.duals.values()
-    )
+    duals = list(problems.duals.values())
+    solutions = each_on(len(duals[0].rows), lambda dual: method.solver(dual, kernel, method.tolerance, None), duals)
     objective = sum(solution.objective for solution in solutions)
     fit = replace(settled(weights, objective, all(solution.converged for solution in solutions)), solutions=solutions)
     alone = len(problems.duals) == 1 and not solver.shard

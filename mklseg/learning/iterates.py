@@ -69,6 +69,7 @@ class Iterate:
         self.weights = weights
         self.tolerance = tolerance
         self.kernel = np.ascontiguousarray(method.combination.kernel(weights, data))
+        self._size = len(duals[0].rows)
         self.objective = np.inf
         self.solutions: list[Solution] = []
         extra = method.penalty.value(weights)
@@ -83,7 +84,7 @@ class Iterate:
         def solved(k: int) -> Solution:
             return method.solver(duals[k], self.kernel, tolerance, starts[k])
 
-        self.solutions = each_on(len(self.kernel), solved, range(len(duals)))
+        self.solutions = each_on(self._size, solved, range(len(duals)))
         self.objective = sum(solution.objective for solution in self.solutions) + extra
 
     def moved(self, weights: np.ndarray, tolerance: float) -> "Iterate":
@@ -105,7 +106,7 @@ class Iterate:
             gains = products.reshape(len(products), -1) @ solution.coefficients.ravel() / 2
             return gains, products if len(self.duals) * products.size < _KEPT_PRODUCTS else None
 
-        return each_on(len(self.kernel), part, self.solutions)
+        return each_on(self._size, part, self.solutions)
 
     @cached_property
     def gains(self) -> np.ndarray:
@@ -169,7 +170,7 @@ class Iterate:
                 products = self._products(self.solutions[k])
             return hessian_root(self.duals[k], self.solutions[k], self.kernel, products)
 
-        roots = [part for part in each_on(len(self.kernel), root, range(len(self.duals))) if part is not None]
+        roots = [part for part in each_on(self._size, root, range(len(self.duals))) if part is not None]
         if len(roots) < len(self.duals):
             return None
         return newton_target(self.weights, self.gradient, np.hstack(roots), quadratic) - self.weights

@@ -7,6 +7,7 @@ to all rows by least squares, a block at a time, so memory goes with the square 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -19,9 +20,12 @@ from mklseg.learning.predictor import Predictor, dense_machines
 from mklseg.learning.ridge import kernel_variance
 from mklseg.learning.selection import splits
 from mklseg.learning.selection.assessment import Assessment
+from mklseg.learning.spreading import each_on
 from mklseg.learning.targets import Target
 from mklseg.learning.training import train
+from mklseg.support.blas import single_blas
 from mklseg.support.errors import OptionError
+from mklseg.support.resources import spills
 from mklseg.support.threads import imap
 
 Reader = Callable[[np.ndarray], Mapping[str, Channel]]  # the features of some rows
@@ -30,6 +34,7 @@ _WEIGHING = 1500  # landmarks that the kernel's weights are learned on
 _MOST_HELD = 6000
 _LEAST_HELD = 50  # fewer rows would choose the ridge by chance
 _BLOCK = 512
+_BAND = 256  # rows of the normal equations that one task adds to
 _RIDGES = (10.0, 3.0, 1.0, 0.3, 0.1, 0.01)
 
 
@@ -56,7 +61,10 @@ class _Landmarks:
 
 
 class _LeastSquares:
-    """The normal equations for `table`, (rows, outputs), with the landmarks' own kernel matrix as the regulariser."""
+    """The normal equations for `table`, (rows, outputs), with the landmarks' own kernel matrix as the regulariser.
+
+    Only the lower triangle of `square` is kept.
+    """
 
     def __init__(self, inner: np.ndarray, table: np.ndarray, weights: np.ndarray) -> None:
         self.table = table
@@ -66,10 +74,15 @@ class _LeastSquares:
         self.square = np.zeros(self.regulariser.shape)
         self.right = np.zeros((len(self.square), table.shape[1]))
 
+    def _add_band(self, design: np.ndarray, start: int) -> None:
+        stop = start + _BAND
+        self.square[start:stop, :stop] += design[:, start:stop].T @ design[:, :stop]
+
     def add(self, blocks: Iterable[Block]) -> None:
+        size = len(self.square)
         for rows, kernel in blocks:
             design = np.column_stack([kernel - self.centre, np.ones(len(rows), np.float32)]) * self.roots[rows]
-            self.square += design.T @ design
+            each_on(size, partial(self._add_band, design), range(0, size, _BAND))
             self.right += design.T @ (self.roots[rows] * self.table[rows]).astype(np.float32)
 
     def solve(self, ridge: float) -> tuple[np.ndarray, np.ndarray]:
@@ -106,13 +119,17 @@ class _RidgeTrial:
 def _best_ridge(equations: _LeastSquares, held: list[Block], target: Target, loss: Loss) -> _RidgeTrial:
     rows = np.concatenate([part for part, _ in held])
     folds = np.zeros(len(rows), int)
-    trials = []
-    for ridge in _RIDGES if len(rows) >= _LEAST_HELD else (1.0,):
+
+    def tried(ridge: float) -> _RidgeTrial:
         coefficients, biases = equations.solve(ridge)
         scores = np.vstack([kernel @ coefficients for _, kernel in held]) + biases
         assessment = loss.assess(scores, target, rows, folds)
         found = OutOfFold(rows, folds, assessment.shifted(scores).astype(np.float32), target.values[rows])
-        trials.append(_RidgeTrial(ridge, assessment, found))
+        return _RidgeTrial(ridge, assessment, found)
+
+    ridges = _RIDGES if len(rows) >= _LEAST_HELD else (1.0,)
+    has_room = not spills(2 * equations.square.nbytes)  # for every thread's own factor
+    trials = each_on(len(equations.square), tried, ridges) if has_room else map(tried, ridges)
     return min(trials, key=lambda trial: trial.assessment.loss)
 
 
@@ -127,15 +144,16 @@ def train_on_landmarks(read: Reader, target: Target, options: Options, shares: n
     if shares is not None:
         target = replace(target, weights=target.row_weights * shares)
     loss = options.loss.alternatives(target)[0] if options.tunes else options.loss.unvalidated()
-    inner = np.vstack([kernel for _, kernel in landmarks.blocks(rows)])
-    equations = _LeastSquares(inner, target.machine_table(), loss.row_factors(target))
-    is_held = _held_out(target, seed)
-    equations.add(landmarks.blocks(np.flatnonzero(~is_held)))
-    held = list(landmarks.blocks(np.flatnonzero(is_held)))
-    best = _best_ridge(equations, held, target, loss)
-    equations.add(held)
+    with single_blas:  # BLAS's threads would change the rounding
+        inner = np.vstack([kernel for _, kernel in landmarks.blocks(rows)])
+        equations = _LeastSquares(inner, target.machine_table(), loss.row_factors(target))
+        is_held = _held_out(target, seed)
+        equations.add(landmarks.blocks(np.flatnonzero(~is_held)))
+        held = list(landmarks.blocks(np.flatnonzero(is_held)))
+        best = _best_ridge(equations, held, target, loss)
+        equations.add(held)
+        machines = dense_machines(*equations.solve(best.ridge))
 
-    machines = dense_machines(*equations.solve(best.ridge))
     model = Model(
         inputs=landmarks.inputs,
         predictor=Predictor.of(pilot.predictor.combination, pilot.predictor.weights, machines),

@@ -104,6 +104,10 @@ class Loss:
         """The settled loss to use where validation chooses none."""
         return self
 
+    def problem_size(self, target: Target) -> int:
+        """About how many rows each of the problems has."""
+        return len(target)
+
     def row_factors(self, target: Target) -> np.ndarray:
         """How much each row counts: (rows,)."""
         return target.row_weights
@@ -155,6 +159,9 @@ class Classify(Loss):
 
     def unvalidated(self) -> Self:
         return replace(self, class_weight="none") if self.class_weight == "auto" else self
+
+    def problem_size(self, target: Target) -> int:
+        return 2 * len(target) // len(target.classes) if self.multiclass == "one-vs-one" else len(target)
 
     def _class_weights(self, target: Target) -> np.ndarray:
         if isinstance(self.class_weight, dict):

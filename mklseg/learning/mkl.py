@@ -87,7 +87,7 @@ def learn_each(
                 return fit
         return learn(method, [dual], data, weights, start)
 
-    return each_on(len(shared), learn_one, range(len(duals)))
+    return each_on(len(duals[0].rows), learn_one, range(len(duals)))
 
 
 def solved_again(method: Method, duals: Sequence[Dual], data: Any, fit: Fit) -> Fit:

@@ -8,6 +8,8 @@ import numpy as np
 from mklseg.support.compiled import vectorised
 from mklseg.support.resources import empty
 
+_SMALL = 2**15  # values that NumPy multiplies as fast, with nothing to compile
+
 
 def _in_fours(values: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
     """The places of the values that are not 0, and those values, padded to a multiple of four."""
@@ -34,6 +36,8 @@ def _add_products(
 
 def products(stack: np.ndarray, coefficients: np.ndarray, kernels: np.ndarray | None = None) -> np.ndarray:
     """coefficients @ stack[m] for every m: (kernels, functions, columns). If `kernels` are listed, the rest get 0."""
+    if kernels is None and stack.size <= _SMALL:
+        return coefficients @ stack
     if kernels is None:
         kernels = np.arange(len(stack))
     out = np.zeros((len(coefficients), len(stack), stack.shape[2]))

@@ -12,6 +12,7 @@ from mklseg.learning.stacks import blocks, products
 from mklseg.learning.svm.dual import Dual, Solution, solve
 
 _FIRST_TOLERANCE = 0.05
+_MOST_KERNELS = 50  # among more, many are alike, and whole Newton steps seldom settle
 _MOST_SUPPORT = 0.6  # as a share of the rows; beyond it, nothing is saved
 
 
@@ -55,7 +56,7 @@ def learn_on_few_rows(
 ) -> Fit | None:
     """Fit a dual with one sum, from `weights` and their mixed `kernel`; None if most rows are support vectors."""
     is_binary_svm = dual.in_order and (np.abs(dual.targets) == 1).all()
-    takes_short_way = is_binary_svm and type(method.penalty) is Simplex
+    takes_short_way = is_binary_svm and type(method.penalty) is Simplex and len(stack) <= _MOST_KERNELS
     if takes_short_way and (fit := learn_on_simplex(method, dual, stack, weights, kernel)):
         return fit
     first = solve(dual, kernel, _FIRST_TOLERANCE)

@@ -191,9 +191,10 @@ class Search:
             self._ahead = (candidates[0].weighting, self.learner(candidates[0]))
 
         tasks: list[Callable[[], Any]] = [partial(self._tried, candidate) for candidate in candidates]
-        if to_fit and spreads(len(self.target)):
+        size = options.loss.problem_size(self.target)
+        if to_fit and spreads(size):
             tasks.append(learn_ahead)
-        return each_on(len(self.target), call, tasks)[: len(candidates)]
+        return each_on(size, call, tasks)[: len(candidates)]
 
     def choose(self, to_fit: bool = False) -> Choice:
         """Settle the options. Where the rows are too few to validate, they get their usual values.

@@ -52,7 +52,8 @@ class Validator:
             across = self.rows.across(self.folds[k].held, self.folds[k].train)
             return np.array([trained.scores(across) for trained in steps]), any(trained.bounded for trained in steps)
 
-        by_fold, bounded = zip(*each_on(len(self.rows.target), predict, range(len(self.folds))), strict=True)
+        size = options.loss.problem_size(self.rows.target)
+        by_fold, bounded = zip(*each_on(size, predict, range(len(self.folds))), strict=True)
         by_step = np.concatenate(by_fold, 1)
         held = held_rows(self.folds)
         numbers = fold_numbers(self.folds)
