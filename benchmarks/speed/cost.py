@@ -26,6 +26,7 @@ def run(bench: Bench) -> Iterator[Figure]:
         ) / len(paths)
     notes = {config: "{:.1f} + {:.1f} ms an image".format(*1000 * cost) for config, cost in costs.items()}
     beside = f"VLFeat's PHOW with NumPy quantising: {1000 * peer:.1f} ms"
+    yield Figure("Default features and kernels, an image", 1000 * costs["default"].sum(), "{:.1f} ms", most=40)
     yield Figure(
         "Default features and kernels, over PHOW",
         costs["default"].sum() / peer,

@@ -62,7 +62,7 @@ def _filtered(planes: np.ndarray, rows: np.ndarray, left: int, right: int, taps:
     _weigh_lines(source, width * depth, np.ascontiguousarray(rows, np.int64), taps, depth, margin * depth, lines)
 
     # Across, a line is a row shifted by whole pixels.
-    first_pixels = np.arange(margin + left, len(rows) * padded_width, padded_width, np.int64)
+    first_pixels = np.arange(margin + left, len(rows) * padded_width, padded_width, dtype=np.int64)
     out = np.empty((len(rows), (right - left) * depth), np.float32)
     _weigh_lines(lines.ravel(), depth, first_pixels, taps, depth, 0, out)
     return out.reshape(len(rows), right - left, depth)
