@@ -13,34 +13,31 @@ _BAND = 512  # blocks whose transforms stay in the cache together
 _TASK = 4096  # blocks that one thread takes at a time
 _ALONG_ONE_AXIS = np.array([[1, 0, 0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0, 0, 1]], np.float32)
 _TAP_TRANSFORM = np.kron(_ALONG_ONE_AXIS, _ALONG_ONE_AXIS)
+# Along each axis, a transformed input is its first input plus its sign times its second.
+_FIRST = np.array([0, 1, 2, 1])
+_SIGN = np.array([-1, 1, -1, -1], np.float32)
+_SECOND = np.array([2, 2, 1, 3])
 
 
 @vectorised
-def _transform_inputs(rows: np.ndarray, top: int, lines: np.ndarray, out: np.ndarray) -> None:
+def _transform_inputs(rows: np.ndarray, top: int, line: np.ndarray, out: np.ndarray) -> None:
     """Fill `out`, (4, 4, block rows, block columns, depth), from the padded `rows`, (height, width × depth).
 
-    `lines`, (4, width × depth), is room to work in.
+    `line` is room for one row.
     """
     depth = np.uint64(out.shape[4])
     for y in range(out.shape[2]):
-        first = top + 2 * y
-        for k in range(rows.shape[1]):
-            lines[0, k] = rows[first, k] - rows[first + 2, k]
-            lines[1, k] = rows[first + 1, k] + rows[first + 2, k]
-            lines[2, k] = rows[first + 2, k] - rows[first + 1, k]
-            lines[3, k] = rows[first + 1, k] - rows[first + 3, k]
         for i in range(4):
-            for x in range(out.shape[3]):
-                left = np.uint64(2 * x) * depth
-                for j in range(depth):
-                    one = lines[i, left + j]
-                    two = lines[i, left + depth + j]
-                    three = lines[i, left + depth + depth + j]
-                    four = lines[i, left + depth + depth + depth + j]
-                    out[i, 0, y, x, j] = one - three
-                    out[i, 1, y, x, j] = two + three
-                    out[i, 2, y, x, j] = three - two
-                    out[i, 3, y, x, j] = two - four
+            first_row = top + 2 * y + _FIRST[i]
+            second_row = top + 2 * y + _SECOND[i]
+            for k in range(len(line)):
+                line[k] = rows[first_row, k] + _SIGN[i] * rows[second_row, k]
+            for j in range(4):
+                for x in range(out.shape[3]):
+                    first = np.uint64(2 * x + _FIRST[j]) * depth
+                    second = np.uint64(2 * x + _SECOND[j]) * depth
+                    for c in range(depth):
+                        out[i, j, y, x, c] = line[first + c] + _SIGN[j] * line[second + c]
 
 
 @vectorised
@@ -49,22 +46,24 @@ def _transform_outputs(
 ) -> None:
     """From `products`, (4, 4, block rows, block columns × depth), to `out`, (rows, columns, depth).
 
-    Nothing falls below the `floor`. `lines`, (2, 4, block columns × depth), is room to work in.
+    Along each axis, the two outputs are p₀ + (p₁ + p₂) and p₁ − (p₂ + p₃). Nothing falls below the `floor`.
+    `lines`, (4, block columns × depth), is room to work in.
     """
     depth = np.uint64(len(bias))
-    for y in range(products.shape[2]):
+    for row in range(2 * products.shape[2]):
+        y = row >> 1
+        i = row & 1
+        sign = np.float32(1 - 2 * i)
         for j in range(4):
             for k in range(products.shape[3]):
-                lines[0, j, k] = products[0, j, y, k] + products[1, j, y, k] + products[2, j, y, k]
-                lines[1, j, k] = products[1, j, y, k] - products[2, j, y, k] - products[3, j, y, k]
-        for i in range(2):
+                lines[j, k] = products[i, j, y, k] + sign * (products[i + 1, j, y, k] + products[i + 2, j, y, k])
+        for j in range(2):
+            sign = np.float32(1 - 2 * j)
             for x in range(out.shape[1] // 2):
                 left = np.uint64(x) * depth
                 for c in range(depth):
-                    two = lines[i, 1, left + c] + bias[c]
-                    three = lines[i, 2, left + c]
-                    out[2 * y + i, 2 * x, c] = max(two + three + lines[i, 0, left + c], floor)
-                    out[2 * y + i, 2 * x + 1, c] = max(two - three - lines[i, 3, left + c], floor)
+                    total = lines[j, left + c] + sign * (lines[j + 1, left + c] + lines[j + 2, left + c])
+                    out[row, 2 * x + j, c] = max(total + bias[c], floor)
 
 
 def convolve(x: np.ndarray, taps: np.ndarray, bias: np.ndarray, rectify: bool) -> np.ndarray:
@@ -86,12 +85,12 @@ def convolve(x: np.ndarray, taps: np.ndarray, bias: np.ndarray, rectify: bool) -
     task = band * max(_TASK // (band * columns), 1)
 
     def fill(start: int) -> None:
-        input_lines = np.empty((4, padded.shape[1]), np.float32)
-        output_lines = np.empty((2, 4, columns * outputs), np.float32)
+        input_line = np.empty(padded.shape[1], np.float32)
+        output_lines = np.empty((4, columns * outputs), np.float32)
         for top in range(start, min(start + task, rows), band):
             count = min(band, rows - top)
             blocks = np.empty((4, 4, count, columns, inputs), np.float32)
-            _transform_inputs(padded, 2 * top, input_lines, blocks)
+            _transform_inputs(padded, 2 * top, input_line, blocks)
             products = blocks.reshape(4, 4, -1, inputs) @ filters
             _transform_outputs(products.reshape(4, 4, count, -1), bias, floor, output_lines, out[2 * top :])
 
