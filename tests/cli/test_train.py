@@ -63,3 +63,14 @@ def test_what_should_change_nothing_changes_nothing(run, grams, shuffled, option
     Path("again.tsv").write_text("\n".join([heading, *(rows[::-1] if shuffled else rows)]))
     run(f"train-mkl k.npz --labels again.tsv {options} -o second.npz")
     assert run.json("inspect first.npz") == run.json("inspect second.npz")
+
+
+def test_damage_in_a_kernel_that_is_used_is_refused(run, grams):
+    np.savez("x.npz", **dict(zip("ab", np.random.default_rng(0).normal(size=(2, 30, 4)), strict=True)))
+    run("features x.npz -o f.npz")
+    run("kernels f.npz -o ours.npz")
+    content = bytearray(Path("ours.npz").read_bytes())
+    content[content.index(b"b.npy") + 400] ^= 1
+    Path("ours.npz").write_bytes(content)
+    run("train-mkl ours.npz --labels train.tsv --channels a -C 1 -o m.npz")
+    assert "checksum of 'b'" in run("train-mkl ours.npz --labels train.tsv -C 1 -o m.npz", code=1)
