@@ -48,9 +48,14 @@ class _Study:
     divided: Divided
 
 
+def _descent(count: int) -> Descent:
+    """More classes need a larger machine."""
+    return Descent() if count <= 4 else Descent(rank=48, landmarks=128, steps=min(1000 + 50 * count, 3000))
+
+
 def _sized(plan: Plan, count: int) -> Plan:
-    """More classes need a larger machine, and votes alone need hardly any."""
-    descent = Descent() if count <= 4 else Descent(rank=48, landmarks=128, steps=min(1000 + 50 * count, 3000))
+    """The plan with its descent. Votes alone need hardly any machine."""
+    descent = _descent(count)
     if not any(plan.gains.values()):
         descent = replace(descent, landmarks=1, steps=descent.steps // 2)
     return replace(plan, descent=descent)
