@@ -57,7 +57,7 @@ def _pair_steps(
     step = 0.0
     count = 0
     while True:
-        best = -(2**63)
+        best: int | np.int64 = -(2**63)
         for u in range(size):
             residual[u] -= step * (np.float64(first[u]) - second[u])
             bits = np.float64(residual[u] if beta[u] < upper[u] else -_BLOCKED).view(np.int64)

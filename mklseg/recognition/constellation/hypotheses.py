@@ -168,7 +168,8 @@ def _hypotheses(counts: np.ndarray, *others: Any) -> tuple[np.ndarray, np.ndarra
     while True:
         keys = np.empty((2 + part_count, room), np.int64)
         logs = np.empty(room)
-        found = _enumerate(counts, *others, indices, sums, keys, logs)
+        arguments: tuple[Any, ...] = (counts, *others, indices, sums, keys, logs)
+        found = _enumerate(*arguments)
         if found <= room:
             return keys[:, :found], logs[:found]
         room = found
