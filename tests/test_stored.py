@@ -38,7 +38,7 @@ def test_a_stored_model_gives_its_answers(run, path):
     elif kind == "detector":
         same_table(run("detect run --most 1 --model", path, scene), path.with_suffix(".tsv"))
     else:
-        source = scene if path.stem == "images" else folder / "features.npz"
+        source = scene if path.stem.startswith("images") else folder / "features.npz"
         same_table(run("classify --model", path, source), path.with_suffix(".tsv"))
 
 

@@ -37,6 +37,10 @@ TABLE_MODELS = {
     "regressor": "features.npz --task regress",
     "novelty": "features.npz --task novelty",
 }
+IMAGE_MODELS = {
+    "images": "image-kernels.npz --features image-features.npz",
+    "images-product": "image-features.npz --channels c0,c2 --combine product -C 10",
+}
 NETWORK = '[channels.network]\ndescriptor = "network"\nmodel = "tiny"\nprecision = "float32"\n'
 # A channel for each descriptor, and for each encoding.
 CHANNELS = [
@@ -57,15 +61,16 @@ DETECTORS = {
     "dense": "--labels boxes.tsv",
     "dense-network": "--labels boxes.tsv -c network.toml",
     "structured": "--labels boxes.tsv --method structured -c box.toml",
+    "all-boxes": "--labels boxes.tsv --method structured --all-boxes --no-rescore",
     "intersection": "--labels boxes.tsv --method intersection --no-rescore",
     "regions": "--labels boxes.tsv --method regions --masks masks --no-rescore",
     "multiplicative": "--labels boxes.tsv --method multiplicative --pose angle:360 --modes 4",
     "constellation": "--labels classes.tsv --method constellation --positive dart --parts 2",
 }
 LABELLERS = {
-    "labeller": "--instances masks",
-    "labeller-network": "-c network.toml",
-    "parser": "--method regions -c parts.toml",
+    "labeller": "--scribbles strokes",
+    "labeller-network": "--masks masks --instances masks -c network.toml",
+    "parser": "--masks masks --method regions -c parts.toml",
 }
 
 
@@ -102,7 +107,7 @@ def scene(rng, angle):
 
 
 def write_inputs(rng):
-    for folder in ("scenes", "masks", "kept"):
+    for folder in ("scenes", "masks", "strokes", "kept"):
         Path(folder).mkdir()
     boxes = []
     for k in range(16):
@@ -111,6 +116,9 @@ def write_inputs(rng):
         image.save(f"scenes/{k}.png")
         mask.save(f"masks/{k}.png")
         if angle is not None:
+            strokes = np.zeros(SIZE[::-1], np.uint8)
+            strokes[::15] = 1 + (np.asarray(mask)[::15] > 0)
+            Image.fromarray(strokes).save(f"strokes/{k}.png")
             boxes.append((f"{k}.png", "dart", *mask.getbbox(), angle))
     scene(rng, 180)[0].save("scene.png")
     write_table("boxes.tsv", "id label x0 y0 x1 y1 angle", boxes)
@@ -139,14 +147,15 @@ def write_files():
 
     mklseg("features scenes -c all.toml --fit-on classes.tsv -o image-features.npz")
     mklseg("kernels image-features.npz -o image-kernels.npz")
-    mklseg("train-mkl image-kernels.npz --features image-features.npz --labels classes.tsv --mirror 1 -o images.npz")
-    mklseg("classify scene.png --model images.npz -o kept/images.tsv")
+    for name, options in IMAGE_MODELS.items():
+        mklseg(f"train-mkl {options} --labels classes.tsv --mirror 1 -o {name}.npz")
+        mklseg(f"classify scene.png --model {name}.npz -o kept/{name}.tsv")
 
     for name, options in DETECTORS.items():
         mklseg(f"detect train scenes {options} -o {name}.npz")
         mklseg(f"detect run scene.png --most 1 --model {name}.npz -o kept/{name}.tsv")
     for name, options in LABELLERS.items():
-        mklseg(f"segment train scenes --only boxes.tsv --masks masks {options} -o {name}.npz")
+        mklseg(f"segment train scenes --only boxes.tsv {options} -o {name}.npz")
         mklseg(f"segment run scene.png --model {name}.npz -o {name}")
         shutil.move(f"{name}/scene.png", f"kept/{name}.png")
     mklseg("segment run scene.png -o trees")
