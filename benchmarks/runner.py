@@ -27,7 +27,7 @@ NAMES = {
 }
 # Benchmarks that share features or models share a folder, and run one after another.
 FAMILIES = {
-    "caltech": ("cost", "choice", "mkl", "phow", "pretrained", "best", "threads"),
+    "caltech-kernels": ("cost", "choice", "mkl", "phow", "pretrained", "best", "threads"),
     "zoo-classes": ("networks", "few_labels", "precision", "experiment", "experiment_time"),
     "zoo-pixels": ("pixels", "tiles"),
 }

@@ -25,6 +25,7 @@ def test_a_wheel_works_outside_the_checkout(run, album):
     lines = "mklseg features photos -c fast | mklseg train-mkl - --labels train.tsv -o m.npz"
     lines += " && mklseg classify photos --only test.tsv --model m.npz -o p.tsv"
     environment = os.environ | {
+        "NUMBA_CACHE_DIR": "",
         "PYTHONPATH": os.path.abspath("site"),
         "PATH": f"{os.path.abspath('site/bin')}:{os.environ['PATH']}",
     }

@@ -160,8 +160,8 @@ def _branched(
     boxes = np.empty((0, 4), int)
     values = []
     for _ in range(count):
-        arguments = _bound_arguments(score, limits, truths, boxes)
-        value, box = branching.branch_and_bound(width, height, float(floor), *arguments, np.empty(8, int))
+        arguments: Any = [*_bound_arguments(score, limits, truths, boxes), np.empty(8, int)]
+        value, box = branching.branch_and_bound(width, height, float(floor), *arguments)
         if not any(box):
             break
         boxes = np.vstack([boxes, box])

@@ -36,7 +36,7 @@ def test_each_listed_signature_fits_its_loop():
 
 @pytest.fixture
 def few_loops(run, monkeypatch):
-    """Only the loops that `evaluate regions` shares with `segment run`, which compile quickly."""
+    """Only one module's loops, which compile quickly."""
     loops = {name: own for name, own in job.listed_loops().items() if name == "mklseg.grouping.trees"}
     monkeypatch.setattr(job, "listed_loops", lambda: loops)
 
@@ -46,9 +46,9 @@ def test_what_was_compiled_ahead_is_loaded(few_loops, monkeypatch):
     assert "loops are ready, under cache" in CliRunner().invoke(main, ["compile"]).output
     script = """
 import numpy as np
-from mklseg.grouping.trees import _roots
-_roots(np.array([[0, 1]], np.int64), 1)
-print(bool(_roots.stats.cache_hits), bool(_roots.stats.cache_misses))
+from mklseg.grouping.trees import _hand_down
+_hand_down(np.array([[0, 1]]), 2, np.arange(3))
+print(bool(_hand_down.stats.cache_hits), bool(_hand_down.stats.cache_misses))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["True", "False"]
 
