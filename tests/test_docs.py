@@ -63,9 +63,7 @@ def test_lines_are_compared_by_their_words_and_numbers(printed, near):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if is_runnable(page) and page.parent != EXAMPLES], ids=name_of)
-def test_a_page_prints_what_it_shows(run, page, request):
-    if page.stem == "cluster":
-        request.getfixturevalue("album")
+def test_a_page_prints_what_it_shows(run, page):
     follow(page)
 
 
