@@ -28,8 +28,9 @@ class LogisticProbe:
 
     def __call__(self, loss: Loss, solver: Solver) -> list[Trained]:
         """The probe at the loss's C and class weights."""
-        regression = LogisticRegression(C=loss.cost, max_iter=solver.iterations)
-        regression.fit(self.coordinates, self.target.values, loss.row_factors(self.target))
+        regression = LogisticRegression(max_iter=solver.iterations)
+        costs = loss.cost * loss.row_factors(self.target)  # as weights, since scikit-learn 1.10 renames its C
+        regression.fit(self.coordinates, self.target.values, costs)
         coefficients = self.to_coefficients @ regression.coef_.T
         coefficients -= coefficients.mean(0)  # they sum to 0, but for rounding
         biases = regression.intercept_ - self.means @ coefficients

@@ -172,7 +172,7 @@ def test_ridge_equals_scikit_learns():
 def test_the_probe_equals_logistic_regression_on_the_features(kernel):
     x, y = blobs(45, apart=1)
     unit = (cdist(x, x, "sqeuclidean").sum() / (45 * 44)) ** 0.5
-    expected = LogisticRegression(C=5, tol=1e-8).fit(x / unit, y).decision_function((x + 1) / unit)
+    expected = LogisticRegression(tol=1e-8).fit(x / unit, y, np.full(len(y), 5)).decision_function((x + 1) / unit)
     model = fitted(views(x, kernel=kernel), classes(y), combine="probe", C=5)
     assert np.allclose(model.scores(views(x + 1)), expected, atol=0.02)
 

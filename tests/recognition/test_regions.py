@@ -41,7 +41,7 @@ def test_similarities_equal_a_logistic_regression():
     learned = learn_distance(distances, same)
     totals = distances @ learned.weights
     standard = ((totals - totals.mean()) / totals.std())[:, None]
-    peer = LogisticRegression(C=1 / 0.02, tol=1e-8).fit(standard, same, np.where(same, 1 / 15, 1 / 45))
+    peer = LogisticRegression(tol=1e-8).fit(standard, same, np.where(same, 1 / 15, 1 / 45) / 0.02)
     assert learned.similarity(distances) == pytest.approx(peer.predict_proba(standard)[:, 1], abs=1e-3)
 
 
