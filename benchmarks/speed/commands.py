@@ -1,6 +1,7 @@
 """the main commands through the shell, a pipe, Make and Python: first and later runs, on small and large inputs."""
 
 import shlex
+import shutil
 import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -14,7 +15,7 @@ _ROWS = {"photos": "200 images"} | _MANY
 _IMAGES = {"one": "one photograph"} | _MANY | {"large": "12 megapixels"}
 _FEW = {"horses": "20 images"}
 _PHOTOS = {"photos": "200 images"}
-_MAKE = f"make -f {shlex.quote(str(ROOT / 'Makefile'))} VENV={shlex.quote(sys.prefix)} READY=ready -o ready"
+_MAKE = f"make VENV={shlex.quote(sys.prefix)} READY=ready --assume-old=ready"
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,7 @@ def timed_case(bench: Bench, case: Case) -> Figure:
 
 def run(bench: Bench) -> Iterator[Figure]:
     prepare(bench)
+    shutil.copy(ROOT / "Makefile", bench.work)
     for case in CASES:
         yield timed_case(bench, case)
     yield Figure("`mklseg compile`", cold(bench, "mklseg compile"), "{:.0f} s")
