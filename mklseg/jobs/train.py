@@ -17,7 +17,14 @@ from mklseg.files.tables.roles import Layout
 from mklseg.jobs.combining import configured, named_apart
 from mklseg.jobs.gallery import with_gallery
 from mklseg.jobs.targets import target_of
-from mklseg.jobs.training_rows import TrainingRows, chosen_channels, lineage_of, training_rows, with_groups
+from mklseg.jobs.training_rows import (
+    TrainingRows,
+    check_target_is_no_feature,
+    chosen_channels,
+    lineage_of,
+    training_rows,
+    with_groups,
+)
 from mklseg.kernels.channels import Channel, features_among
 from mklseg.learning.combinations import Sum
 from mklseg.learning.model import Model
@@ -167,15 +174,17 @@ def train_on_sources(
     _check_room(_channels_of(sources), len(labels), options)
     rows = training_rows(sources, labels, stacked=not options.validates)
     places = _feature_rows(features, labels, rows) if features else None
-    target = _with_order_and_folds(target, labels, rows, sources[0].numbered)
+    check_target_is_no_feature(target, labels, rows)
+    described = features
+    if not features and len(sources) == 1 and sources[0].columns is None:
+        described = sources[0]
+    if options.may_hold_out or described:  # the search for copies takes time; only folds and the gallery need it
+        target = _with_order_and_folds(target, labels, rows, sources[0].numbered)
     with about(labels.name):
         model = _fitted(rows, target, options)
-    described = features
     if features and places is not None:
         for name in model.inputs.channels:
             model = model.with_features(name, features.channels[name].take(places[model.support]))
-    elif len(sources) == 1 and sources[0].columns is None:
-        described = sources[0]
     lineage = lineage_of(sources, rows, labels, described)
     if described and any(lineage.described) and not options.solver.shard:
         # Validation may keep one channel, which tells the classes apart but need not notice a stranger.

@@ -155,7 +155,8 @@ def training_rows(sources: Sequence[Source], labels: Labels, stacked: bool = Fal
     )
 
 
-def _check_target_is_no_feature(target: Target, labels: Labels, rows: TrainingRows) -> None:
+def check_target_is_no_feature(target: Target, labels: Labels, rows: TrainingRows) -> None:
+    """Refuse a table that holds its own target."""
     if target.values.ndim > 1 or len(target) < 20 or not np.ptp(target.values):
         return
     try:
@@ -174,8 +175,7 @@ def _check_target_is_no_feature(target: Target, labels: Labels, rows: TrainingRo
 
 
 def with_groups(target: Target, labels: Labels, rows: TrainingRows) -> Target:
-    """Keep the label file's groups, and copies, in one fold. Refuse a table that holds its own target."""
-    _check_target_is_no_feature(target, labels, rows)
+    """Keep the label file's groups, and copies, in one fold."""
     groups = fold_groups(rows.contents, labels)
     return replace(target, groups=groups if groups.max() > 0 else None)
 

@@ -92,6 +92,12 @@ class Options:
         """Whether training needs cross-validation."""
         return self.searches_cost or self.loss.needs_folds or self.weighting.needs_folds or self.selection.calibrate
 
+    @property
+    def may_hold_out(self) -> bool:
+        """Whether any step may predict some rows from the others. Only a fit with learned weights surely does not."""
+        is_plain_fit = isinstance(self.weighting, Learned) and not self.solver.landmarks
+        return self.tunes or self.validates or not is_plain_fit
+
     def with_machine(self, machine: Literal["svm", "ridge"]) -> "Options":
         """These options with this machine, unless they name one."""
         return replace(self, loss=replace(self.loss, machine=self.loss.machine or machine))

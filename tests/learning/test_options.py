@@ -45,3 +45,19 @@ def test_options_that_clash_are_named(flags, message):
     with as_parameters(), pytest.raises(OptionError) as caught:
         training_options(**flags)
     assert "--" not in str(caught.value) or "shard" in flags
+
+
+@pytest.mark.parametrize(
+    ("flags", "holds_out"),
+    [
+        ({"penalty": "l1", "C": 10}, False),
+        ({"penalty": "l1"}, True),
+        ({"penalty": "l1", "C": 10, "calibrate": True}, True),
+        ({"penalty": "l1", "C": 10, "landmarks": 100}, True),
+        ({"combine": "tuned-sum", "C": 10}, True),
+        ({"combine": "boost", "C": 10}, True),
+        ({}, True),
+    ],
+)
+def test_copies_are_grouped_wherever_rows_are_held_out(flags, holds_out):
+    assert training_options(**flags).may_hold_out == holds_out
