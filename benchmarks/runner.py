@@ -31,7 +31,7 @@ FAMILIES = {
     "zoo-classes": ("networks", "few_labels", "precision", "experiment", "experiment_time"),
     "zoo-pixels": ("pixels", "tiles"),
 }
-ALONE = ("start", "chi2", "sift", "search", "threads")  # these go by the clock, so nothing runs beside them
+ALONE = ("start", "chi2", "sift", "mkl", "search", "threads")  # these go by the clock, so nothing runs beside them
 
 folder = click.Path(path_type=Path)
 program = click.Path(exists=True, dir_okay=False, path_type=Path)
