@@ -34,6 +34,12 @@ def processor_seconds(function: Callable[[], Any]) -> float:
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
+def _environment() -> dict[str, str]:
+    """Ours, with our programs first on the path, and without the settings that `make reproduce` hands down."""
+    kept = {name: value for name, value in os.environ.items() if name not in ("MAKEFLAGS", "CONFIG")}
+    return kept | {"PATH": f"{Path(MKLSEG).parent}:{os.environ['PATH']}"}
+
+
 @dataclass(frozen=True)
 class Bench:
     data: Path
@@ -63,8 +69,7 @@ class Bench:
         """Run a Makefile experiment on Caltech-101, unless an earlier run did, and return its folder."""
         if not (self.work / name / "report.html").exists():
             command = ["make", target, f"DATA={self.caltech}", f"OUT={self.work / name}", *settings]
-            environment = os.environ | {"MAKEFLAGS": ""}
-            done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, env=environment)
+            done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, env=_environment())
             if done.returncode:
                 raise RuntimeError(f"make {target}: {done.stderr}")
         return self.work / name
@@ -82,9 +87,8 @@ class Bench:
 
     def shell(self, line: str) -> None:
         """Run a shell line in the working folder, with our `mklseg` and `python` first on the path."""
-        environment = os.environ | {"PATH": f"{Path(MKLSEG).parent}:{os.environ['PATH']}", "MAKEFLAGS": ""}
         command = ["bash", "-o", "pipefail", "-c", line]
-        done = subprocess.run(command, cwd=self.work, capture_output=True, text=True, env=environment)
+        done = subprocess.run(command, cwd=self.work, capture_output=True, text=True, env=_environment())
         if done.returncode:
             raise RuntimeError(f"{line}: {done.stderr}")
 
