@@ -97,9 +97,9 @@ class Bench:
         return self.data / "caltech101/images"
 
     def splits(self, count: int) -> list[str]:
-        """Caltech-101's first splits of 15 and 15."""
+        """Caltech-101's first splits of 15 and 15, drawn as in the papers, with no regard to copies."""
         self.once("all.tsv", "labels", self.caltech)
-        self.once("splits", "split all.tsv --train 15 --test 15 --repeats 20")
+        self.once("splits", "split all.tsv --group-column none --train 15 --test 15 --repeats 20")
         return [f"splits/{k:02}" for k in range(1, count + 1)]
 
     def sample(self, step: int) -> str:

@@ -7,7 +7,7 @@ from benchmarks.figures import Figure, rate
 
 
 def on_caltech(bench: Bench, config: str, embedding: str, goal: float) -> Figure:
-    """A config's accuracy on the split that tuning never saw, beside a probe on the channel `embedding`."""
+    """A config's accuracy on one split, beside a probe on the channel `embedding`."""
     (split,) = bench.splits(1)
     ours = bench.score(bench.kernels(config), split)
     probe = bench.score(bench.features(config), split, f"--combine probe --channels {embedding}")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from benchmarks.common import Bench, timed
-from benchmarks.figures import Figure
+from benchmarks.figures import Figure, rate
 from benchmarks.peers import projected_gradient
 from benchmarks.speed.mkl import training_kernels
 
@@ -25,3 +25,4 @@ def run(bench: Bench) -> Iterator[Figure]:
         most=0.5,
         beside=f"{theirs:.0f} s against our {ours:.1f} s",
     )
+    yield rate("Its accuracy on that split", bench.score(bench.kernels("default"), "splits/01"))
