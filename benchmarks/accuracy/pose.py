@@ -18,7 +18,7 @@ def _himalaya(bench: Bench, config: str, angle: str) -> str:
     from himalaya.kernel_ridge import MultipleKernelRidgeCV
 
     train_list = bench.data / "head-pose/train.tsv"
-    grams = bench.once(f"faces-{config}-grams.npz", f"kernels faces-{config}.npz --fit-on", train_list)
+    grams = bench.once(f"faces-{config}-grams.npz", f"kernels faces-{config}.npz", "--fit-on", train_list)
     source = read_source(str(bench.work / grams))
     train = read_labels(str(train_list))
     test = read_labels(str(bench.data / "head-pose/test.tsv"))
