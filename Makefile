@@ -155,7 +155,7 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 # Here DATA is the folder of all data sets. `make reproduce-NAME` makes one part's figures again.
-benchmarks = $(BIN)/python -m pip install --quiet --editable '.[bench]' && $(BIN)/python -m benchmarks
+benchmarks = $(BIN)/python -m pip install --quiet --editable '.[bench,pretrained]' && $(BIN)/python -m benchmarks
 bench: $(READY)
 	$(benchmarks) $(BENCH)
 
