@@ -33,7 +33,12 @@ def keep_freed_memory() -> None:
 def spill_into(folder: Path | None) -> None:
     """From now on, put large arrays on this folder's disk; None stands for TMPDIR."""
     global _folder
-    _folder = folder
+    _folder = folder and folder.absolute()
+
+
+def _spill_folder() -> Path:
+    """The chosen folder, unless it is gone: a Python program may save into a temporary one, and then go on."""
+    return _folder if _folder and _folder.is_dir() else Path(tempfile.gettempdir())
 
 
 def spills(size: float) -> bool:
@@ -56,7 +61,7 @@ def mapping(size: int) -> Iterator[None]:
 
 
 def _on_disk(shape: tuple[int, ...], dtype: Any, size: int) -> np.ndarray:
-    with tempfile.TemporaryFile(dir=_folder) as file, mapping(size):
+    with tempfile.TemporaryFile(dir=_spill_folder()) as file, mapping(size):
         if hasattr(os, "posix_fallocate"):  # a full disk is then an error here, and no crash later
             os.posix_fallocate(file.fileno(), 0, size)
         return np.asarray(np.memmap(file, dtype, "w+", shape=shape))
@@ -82,7 +87,7 @@ def bands(array: np.ndarray) -> list[slice]:
 
 def require(what: str, remedy: str, memory: float = 0, disk: float = 0) -> None:
     """Refuse work that needs more bytes of memory or of disk than there are."""
-    folder = _folder or tempfile.gettempdir()
+    folder = _spill_folder()
     needs = [
         (memory, allowed_memory(), "memory"),
         (disk, shutil.disk_usage(folder).free, f"disk in {folder}"),
